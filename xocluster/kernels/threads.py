@@ -1,11 +1,15 @@
 """Running kernels, which release the GIL, side by side."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,3 +25,14 @@ def map_in_threads(
     n_threads = dask.config.get("num_workers", None) or min(CPU_COUNT, MAX_THREADS)
     with ThreadPoolExecutor(n_threads) as pool:
         yield from pool.map(function, items)
+
+
+def serial_blas() -> AbstractContextManager:
+    """For work that fills the cores, which threads within BLAS would contend for."""
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small task, and only an import adds one."""
+    return ThreadpoolController()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import dask
 
+from xocluster.kernels.threads import serial_blas
 from xocluster.options import flag
 
 Item = TypeVar("Item")
@@ -19,12 +20,9 @@ def run_tasks(
     function: Callable[..., Item], jobs: Iterable[tuple], *common: Any
 ) -> list[Item]:
     """``function(*common, *job)`` for each job; `common` goes to each worker once."""
-    from threadpoolctl import threadpool_limits
-
     sent = [dask.delayed(each, pure=False, traverse=False) for each in common]
     tasks = [dask.delayed(function, pure=False)(*sent, *job) for job in jobs]
-    # The tasks fill the cores, so threads within BLAS would only contend for them.
-    with threadpool_limits(1):
+    with serial_blas():
         return list(dask.compute(*tasks, **counted_tasks()))
 
 

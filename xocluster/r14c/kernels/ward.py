@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from xocluster.kernels.compiling import kernel
-from xocluster.kernels.threads import map_in_threads
+from xocluster.kernels.threads import map_in_threads, serial_blas
 from xocluster.kernels.union_find import find_root
 from xocluster.parallel import counted
 from xocluster.r14c.kernels.distances import equal_rows, squared_norms
@@ -21,8 +21,6 @@ ROWS_PER_TASK, COLUMNS_PER_PRODUCT = 256, 1024
 
 def ward_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """SciPy's linkage matrix for centred `rows`, whose weights average 1."""
-    from threadpoolctl import threadpool_limits
-
     if not (weights > 0).all():  # no merge would then have a cost, or ever be made
         raise ValueError("Ward's weights must be above 0.")
     same = equal_rows(rows)
@@ -34,7 +32,7 @@ def ward_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     # An item counts on the bar when the next is taken.
     to_merge = counted(range(len(members)), len(members) - 1)
     next(to_merge)
-    with threadpool_limits(1), closing(to_merge):
+    with serial_blas(), closing(to_merge):
         while len(members) > 1:
             _find_nearest(centres, sizes, nearest, costs)
             own = np.arange(len(members))

@@ -1,15 +1,15 @@
 """A k-d tree over points in the plane, and distances to the k-th nearest neighbour.
 
-A point's k-th distance differs from its predecessor's by no more than the
-distance between the two. Only the ring between those bounds is searched: the
-disc inside it is counted, node by node.
+The k-th distances from two places differ by no more than the distance between them.
+So the points of a leaf all find theirs in one ring around its centre, and the disc
+inside that ring is only counted, node by node.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.kernels.compiling import kernel
+from xocluster.kernels.compiling import kernel, lean_kernel
 from xocluster.staircase.kernels.selection import select
 
 LEAF_SIZE = 32
@@ -17,6 +17,8 @@ MAX_DEPTH = 64
 # The ring is widened by these, so that rounding and underflow lose no neighbour.
 RELATIVE_SLACK = 1e-9
 ABSOLUTE_SLACK = 1e-150
+HALVE_EVERY = 4  # guesses, which bounds their number in a clumpy cloud
+ONE, SIGN_BIT = np.uint64(1), np.uint64(63)
 
 
 class Tree(NamedTuple):
@@ -28,6 +30,14 @@ class Tree(NamedTuple):
     start: np.ndarray  # a node holds the points start:stop
     stop: np.ndarray
     box: np.ndarray  # per node: least x, greatest x, least y, greatest y
+
+
+class Ring(NamedTuple):
+    """Room for the points of a ring, and their squared distances from one place."""
+
+    x: np.ndarray
+    y: np.ndarray
+    squared: np.ndarray
 
 
 def build_tree(x: np.ndarray, y: np.ndarray) -> Tree:
@@ -94,64 +104,53 @@ def farthest_squared(box: np.ndarray, node: int, x: float, y: float) -> float:
 
 @kernel
 def fill_squared_cores(
-    tree: Tree, ranks: np.ndarray, first: int, last: int, out: np.ndarray
+    tree: Tree, rank: int, first: int, last: int, out: np.ndarray
 ) -> None:
-    """Set ``out[r, i]`` for the points ``first:last``, in tree order.
+    """For the leaves ``first:last``, each point's squared distance to a neighbour.
 
-    It is the squared distance from point i to its ``ranks[r]``-th nearest other
-    point. `ranks` ascend and are less than the number of points.
+    That is its `rank`-th nearest other point, and `rank` is less than their number.
     """
-    x, y = tree.x, tree.y
-    ring, bucketed = np.empty(len(x)), np.empty(len(x))
-    buckets = np.empty(len(x), dtype=np.uint32)
-    ends = np.empty(len(x) + 2, dtype=np.int64)
-    stack = np.empty(MAX_DEPTH, dtype=np.int64)
-    for i in range(first, last):
-        inner, outer = 0.0, farthest_squared(tree.box, 0, x[i], y[i])
-        if i > first:
-            if x[i] == x[i - 1] and y[i] == y[i - 1]:
-                for r in range(len(ranks)):
-                    out[r, i] = out[r, i - 1]
-                continue
-            step = np.sqrt((x[i] - x[i - 1]) ** 2 + (y[i] - y[i - 1]) ** 2)
-            near, far = np.sqrt(out[0, i - 1]), np.sqrt(out[-1, i - 1])
-            step += (step + far) * RELATIVE_SLACK + ABSOLUTE_SLACK
-            inner, outer = max(near - step, 0.0) ** 2, (far + step) ** 2
-        n_inside, n_ring = _collect_ring(tree, i, inner, outer, stack, ring)
-        _sort_into_buckets(ring[:n_ring], inner, outer, buckets, ends, bucketed)
-        bucket = 0
-        for r in range(len(ranks)):
-            at = ranks[r] - n_inside
-            while ends[bucket] <= at:
-                bucket += 1
-            low = ends[bucket - 1] if bucket else 0
-            out[r, i] = select(bucketed, None, None, low, ends[bucket] - 1, at)
+    x, y, box = tree.x, tree.y, tree.box
+    ring = Ring(np.empty(len(x)), np.empty(len(x)), np.empty(len(x)))
+    before_x, before_y = x[tree.start[first]], y[tree.start[first]]
+    radius, doubt = 0.0, np.sqrt(farthest_squared(box, 0, before_x, before_y))
+    for leaf in range(first, last):
+        mid_x, mid_y = (box[leaf, 0] + box[leaf, 1]) / 2, (box[leaf, 2] + box[leaf, 3]) / 2
+        doubt += np.hypot(mid_x - before_x, mid_y - before_y)
+        sizes = _collect_ring(tree, mid_x, mid_y, radius, doubt, ring)
+        squared = _squared_at_rank(ring, sizes, mid_x, mid_y, rank, radius**2)
+        before_x, before_y, radius, doubt = mid_x, mid_y, np.sqrt(squared), 0.0
+        across = 2 * np.sqrt(farthest_squared(box, leaf, mid_x, mid_y))
+        sizes = _collect_ring(tree, mid_x, mid_y, radius, across, ring)
+        for i in range(tree.start[leaf], tree.stop[leaf]):
+            out[i] = squared = _squared_at_rank(ring, sizes, x[i], y[i], rank, squared)
 
 
 @kernel
 def _collect_ring(
-    tree: Tree, i: int, inner: float, outer: float, stack: np.ndarray, ring: np.ndarray
+    tree: Tree, mid_x: float, mid_y: float, radius: float, margin: float, ring: Ring
 ) -> tuple[int, int]:
-    """Count the points nearer than `inner`; list the rest as far as `outer`."""
+    """List the points within `margin` of a circle; count those inside, and them."""
     x, y, start, stop, box = tree.x, tree.y, tree.start, tree.stop, tree.box
-    here_x, here_y = x[i], y[i]
-    first_leaf = len(start) // 2
+    ring_x, ring_y, first_leaf = ring.x, ring.y, len(start) // 2
+    margin += (margin + radius) * RELATIVE_SLACK + ABSOLUTE_SLACK
+    inner, outer = max(radius - margin, 0.0) ** 2, (radius + margin) ** 2
     n_inside = n_ring = 0
-    stack[0], depth = 0, 1
+    stack, depth = np.zeros(MAX_DEPTH, dtype=np.int64), 1
     while depth:
         depth -= 1
         node = stack[depth]
-        nearest = nearest_squared(box, node, here_x, here_y)
+        nearest = nearest_squared(box, node, mid_x, mid_y)
         if nearest > outer:
             continue
-        farthest = farthest_squared(box, node, here_x, here_y)
+        farthest = farthest_squared(box, node, mid_x, mid_y)
         if farthest < inner:
             n_inside += stop[node] - start[node]
         elif node >= first_leaf or (nearest >= inner and farthest <= outer):
-            # Unsigned indices and no branches: this loop is most of the work.
+            # Unsigned indices and no branches make this loop several times quicker.
             for j in range(np.uint64(start[node]), np.uint64(stop[node])):
-                squared = (x[j] - here_x) ** 2 + (y[j] - here_y) ** 2
-                ring[np.uint64(n_ring)] = squared
+                squared = (x[j] - mid_x) ** 2 + (y[j] - mid_y) ** 2
+                ring_x[np.uint64(n_ring)], ring_y[np.uint64(n_ring)] = x[j], y[j]
                 n_inside += squared < inner
                 n_ring += (squared >= inner) & (squared <= outer)
         else:
@@ -160,27 +159,50 @@ def _collect_ring(
     return n_inside, n_ring
 
 
-@kernel
-def _sort_into_buckets(
-    values: np.ndarray,
-    low: float,
-    high: float,
-    buckets: np.ndarray,
-    ends: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Counting sort into equal intervals; bucket b ends at ``out[ends[b]]``."""
-    n_buckets = len(values) // 2 + 1
-    scale = (n_buckets - 1) / max(high - low, ABSOLUTE_SLACK)
-    for b in range(n_buckets):
-        ends[b] = 0
-    for j in range(len(values)):
-        buckets[j] = np.int32((values[j] - low) * scale)
-    for j in range(len(values)):
-        ends[buckets[j]] += 1
-    total = 0
-    for b in range(n_buckets):
-        ends[b], total = total, total + ends[b]
-    for j in range(len(values)):
-        out[np.uint64(ends[buckets[j]])] = values[j]
-        ends[buckets[j]] += 1
+@lean_kernel
+def _squared_at_rank(
+    ring: Ring, sizes: tuple[int, int], x: float, y: float, rank: int, guess: float
+) -> float:
+    """The squared distance of that `rank` from a place, by counting below guesses.
+
+    A few counts take less time than one selection, since they vectorise.
+    """
+    (n_inside, n_ring), (ring_x, ring_y, squared) = sizes, ring
+    for j in range(n_ring):
+        squared[j] = (ring_x[j] - x) ** 2 + (ring_y[j] - y) ** 2
+    low, high, n_low, n_high, n_guesses = 0.0, np.inf, 0, 0, 0
+    while low < high:
+        count, below, above = _split_at(squared[:n_ring], guess)
+        count, n_guesses = count + n_inside, n_guesses + 1
+        if count == rank or count == rank + 1:
+            return above if count == rank else below
+        if count < rank:
+            low, n_low = above, count
+        else:
+            high, n_high = below, count
+        # In an even cloud, the count grows as the squared distance does.
+        if high == np.inf:
+            guess = low * (rank + 0.5) / (n_low + 0.5)
+        elif n_guesses % HALVE_EVERY:
+            guess = low + (high - low) * (rank + 0.5 - n_low) / (n_high - n_low)
+        else:
+            guess = (low + high) / 2
+        guess = guess if guess < high else low
+    return low
+
+
+@lean_kernel
+def _split_at(values: np.ndarray, limit: float) -> tuple[int, float, float]:
+    """How many `values` are at most `limit`, the greatest of them, and the next.
+
+    Positive floats sort as their bits do, and only integers' extremes vectorise.
+    Unsigned differences wrap, which puts the two that are wanted at the extremes.
+    """
+    bits, past = values.view(np.uint64), np.float64(limit).view(np.uint64) + ONE
+    count, greatest, least = np.uint64(0), np.uint64(0), ~np.uint64(0)
+    for j in range(len(bits)):
+        difference = bits[j] - past
+        count += difference >> SIGN_BIT
+        greatest, least = max(greatest, difference), min(least, difference)
+    below, above = np.uint64(greatest + past), np.uint64(least + past)
+    return np.int64(count), below.view(np.float64), above.view(np.float64)

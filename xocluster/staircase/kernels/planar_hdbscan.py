@@ -1,6 +1,7 @@
 """Exact HDBSCAN with leaf selection for points in the plane."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from xocluster.kernels.union_find import find_root
 from xocluster.staircase.kernels.neighbours import Tree, build_tree, fill_squared_cores
 from xocluster.staircase.kernels.spanning_tree import spanning_tree
 
-POINTS_PER_TASK = 16_384
+LEAVES_PER_TASK = 1024
 CORES_PER_PASS = 20_000_000  # 160 MB
 
 
@@ -24,15 +25,15 @@ class Clustering(NamedTuple):
 
 def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
     """Squared core distances in tree order, a row for each of the rising `ranks`."""
-    n_points = len(tree.x)
-    cores = np.empty((len(ranks), n_points))
-    wanted = np.array(ranks, dtype=np.int64)
+    cores, n_nodes = np.empty((len(ranks), len(tree.x))), len(tree.start)
 
-    def fill(first: int) -> None:
-        last = min(first + POINTS_PER_TASK, n_points)
-        fill_squared_cores(tree, wanted, first, last, cores)
+    def fill(task: tuple[int, int]) -> None:
+        row, first = task
+        last = min(first + LEAVES_PER_TASK, n_nodes)
+        fill_squared_cores(tree, int(ranks[row]), first, last, cores[row])
 
-    list(map_in_threads(fill, range(0, n_points, POINTS_PER_TASK)))
+    firsts = range(n_nodes // 2, n_nodes, LEAVES_PER_TASK)
+    list(map_in_threads(fill, product(range(len(ranks)), firsts)))
     return cores
 
 
