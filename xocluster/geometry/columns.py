@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Names, Tally, coordinates_on
+from xocluster.cf import Losses, Names, Tally, coordinates_on
 from xocluster.errors import InputError
 from xocluster.geometry.casts import NO_CAST
 from xocluster.geometry.profiles import Profiles, ProfileSource, find_profiles
@@ -63,6 +63,12 @@ class Columns:
     def _rows(self) -> Profiles:
         return self.source.load()
 
+    @cached_property
+    def _losses(self) -> Losses:
+        """Of each profile of an array, or each sample of any other layout."""
+        losses, level = self.source.losses, self.source.level
+        return losses if level is None else losses.over([level])
+
     @property
     def sizes(self) -> dict[Hashable, int]:
         """The dimensions of the profiles; ``profile``, for a flat table."""
@@ -100,8 +106,9 @@ class Columns:
         """Keep the values in memory if they are few, for later passes to share."""
         source = self.source
         if source.is_lazy and math.prod(source.sample_sizes.values()) <= MOST_HELD:
-            held = dask.persist(source.values)[0]
-            self.source = replace(source, values=held)
+            values, codes = dask.persist(source.values, self._losses.codes)
+            self.source = replace(source, values=values)
+            self._losses = replace(self._losses, codes=codes)
 
     def map(
         self, work: Work, width: int, given: xr.Variable | None = None
@@ -138,13 +145,13 @@ class Columns:
         level = self.source.level
         if level is None or not is_lazy(rows) or is_chunked(self.ds):
             return as_given(self.ds, rows), None
-        return self.source.losses.over([level]).read_with(self.ds, rows)
+        return self._losses.read_with(self.ds, rows)
 
     def tally(self) -> Tally:
-        """The profiles that hold data. On dask input, this reads them again."""
-        losses, level = self.source.losses, self.source.level
-        if level is not None:
-            return losses.over([level]).tally()
+        """The profiles that hold data. Unless they are held, this reads them again."""
+        losses = self._losses
+        if self.source.level is not None:
+            return losses.tally()
         rows = self._rows
         codes = losses.codes.set_dims(rows.sample_sizes).values.ravel()
         greatest = np.where(np.diff(rows.offsets), 0, self.of_profiles(codes, -1))

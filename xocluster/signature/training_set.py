@@ -109,9 +109,9 @@ def read_features(columns: Columns, options: Options, n_clusters: int) -> Featur
     """Read the profiles; enough for `n_clusters` must be usable."""
     if not on_cluster():
         require_room(columns, options, "fit on a dask cluster, which spills to disk")
+    columns.hold()
     used = options
     if options.pressure_range is None:
-        columns.hold()
         used = replace(options, pressure_range=likely_range(columns, options))
     found, heads = _read(columns, used)
     # A guess from some of many blocks spares a pass, but must not decide the result.

@@ -9,6 +9,7 @@ from xocluster.kernels.compiling import kernel
 LANES = 128  # rows worked on side by side
 # A row adds nothing to a cluster in which its probability is below rounding.
 NEGLIGIBLE = 1e-16
+LEAST_LOG = -300.0  # of a probability; smaller numbers are slow to work with
 ROUGH_TOLERANCE, MOST_ROUGH_STEPS = 1e-3, 100  # the first in a row's log-likelihood
 
 
@@ -34,86 +35,97 @@ def posteriors(rows: np.ndarray, mixture: Mixture) -> tuple[np.ndarray, np.ndarr
     factors = np.linalg.cholesky(mixture.covariances)
     log_roots = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
     peaks = np.log(mixture.weights) - log_roots - rows.shape[1] / 2 * np.log(2 * np.pi)
-    whiteners = np.ascontiguousarray(np.linalg.inv(factors))
-    return _posteriors(np.ascontiguousarray(rows), mixture.means, whiteners, peaks)
+    whiteners = _whiteners(factors, mixture.means)
+    logs = _log_densities(np.ascontiguousarray(rows), whiteners, peaks)
+    logs -= (best := logs.max(axis=0))
+    shares = np.exp(logs.clip(LEAST_LOG)) * (logs > LEAST_LOG)
+    shares /= (totals := shares.sum(axis=0))
+    return shares.T, best + np.log(totals)
 
 
 @kernel
-def _posteriors(
-    rows: np.ndarray, means: np.ndarray, whiteners: np.ndarray, peaks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    (n_rows, width), n_clusters = rows.shape, len(means)
-    shares, likelihoods = np.empty((n_rows, n_clusters)), np.empty(n_rows)
-    block, centred = np.zeros((width, LANES)), np.zeros((width + 3, LANES))
-    whitened, logs = np.empty(LANES), np.empty((n_clusters, LANES))
-    padded = np.zeros((n_clusters, width, width + 3))
+def _whiteners(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """The inverses of Cholesky `factors`, padded, with a last column that centres."""
+    n_clusters, width = means.shape
+    whiteners = np.zeros((n_clusters, width, width + 4))
     for k in range(n_clusters):
         for i in range(width):
-            for j in range(i + 1):
-                padded[k, i, j] = whiteners[k, i, j]
+            row = whiteners[k, i]
+            row[i], row[-1] = 1.0, -means[k, i]
+            for j in range(i):
+                factor, earlier = factors[k, i, j], whiteners[k, j]
+                for column in range(len(row)):
+                    row[column] -= factor * earlier[column]
+            for column in range(len(row)):
+                row[column] /= factors[k, i, i]
+    return whiteners
+
+
+@kernel
+def _log_densities(
+    rows: np.ndarray, whiteners: np.ndarray, peaks: np.ndarray
+) -> np.ndarray:
+    """On (cluster, row), with the clusters' weights."""
+    (n_rows, width), n_clusters = rows.shape, len(whiteners)
+    logs, block = np.empty((n_clusters, n_rows)), np.zeros((width + 3, LANES))
+    whitened, squares = np.empty(LANES), np.empty(LANES)
     for first in range(0, n_rows, LANES):
         count = min(LANES, n_rows - first)
         for lane in range(count):
             for j in range(width):
                 block[j, lane] = rows[first + lane, j]
         for k in range(n_clusters):
-            logs[k, :] = peaks[k]
-            for j in range(width):
-                mean = means[k, j]
-                for lane in range(count):
-                    centred[j, lane] = block[j, lane] - mean
+            squares[:] = 0.0
             for i in range(width):
-                whitened[:] = 0.0
+                whitened[:] = whiteners[k, i, -1]
                 for j in range(0, i + 1, 4):  # four at a time spares loads and stores
-                    a, b = padded[k, i, j], padded[k, i, j + 1]
-                    c, d = padded[k, i, j + 2], padded[k, i, j + 3]
-                    for lane in range(count):
+                    a, b = whiteners[k, i, j], whiteners[k, i, j + 1]
+                    c, d = whiteners[k, i, j + 2], whiteners[k, i, j + 3]
+                    for lane in range(LANES):
                         whitened[lane] += (
-                            a * centred[j, lane] + b * centred[j + 1, lane]
-                        ) + (c * centred[j + 2, lane] + d * centred[j + 3, lane])
-                for lane in range(count):
-                    logs[k, lane] -= 0.5 * whitened[lane] ** 2
-        for lane in range(count):
-            best, total = -np.inf, 0.0
-            for k in range(n_clusters):
-                best = max(best, logs[k, lane])
-            for k in range(n_clusters):
-                shares[first + lane, k] = np.exp(logs[k, lane] - best)
-                total += shares[first + lane, k]
-            for k in range(n_clusters):
-                shares[first + lane, k] /= total
-            likelihoods[first + lane] = best + np.log(total)
-    return shares, likelihoods
+                            a * block[j, lane] + b * block[j + 1, lane]
+                        ) + (c * block[j + 2, lane] + d * block[j + 3, lane])
+                for lane in range(LANES):
+                    squares[lane] += whitened[lane] * whitened[lane]
+            for lane in range(count):
+                logs[k, first + lane] = peaks[k] - squares[lane] / 2
+    return logs
 
 
 def expectation(rows: np.ndarray, mixture: Mixture) -> Statistics:
     """The sufficient statistics of one chunk."""
+    rows = np.ascontiguousarray(rows)
     shares, likelihoods = posteriors(rows, mixture)
-    sums, scatters = _weighted_moments(rows, shares, mixture.means)
+    moments = _weighted_moments(rows, shares.T, mixture.means)
+    sums, scatters = moments[:, -1, :-1], moments[:, :-1, :-1]
     return Statistics(float(likelihoods.sum()), shares.sum(axis=0), sums, scatters)
 
 
 @kernel
 def _weighted_moments(
     rows: np.ndarray, shares: np.ndarray, means: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> np.ndarray:
+    """Each cluster's sums of products, of its centred rows with a last column of 1."""
     n_clusters, width = means.shape
-    sums, scatters = np.zeros_like(means), np.zeros((n_clusters, width, width))
-    waiting, held = np.empty((n_clusters, LANES, width)), np.zeros(n_clusters, np.int64)
-    for row in range(len(rows)):
-        for k in range(n_clusters):
-            if shares[row, k] > NEGLIGIBLE:
-                root = np.sqrt(shares[row, k])
+    moments = np.zeros((n_clusters, width + 1, width + 1))
+    batch, members = np.empty((LANES, width + 1)), np.empty(len(rows), np.uint32)
+    for k in range(n_clusters):
+        n_members = 0
+        for row in range(len(rows)):
+            members[n_members] = row
+            n_members += shares[k, row] > NEGLIGIBLE
+        for first in range(0, n_members, LANES):
+            count = min(LANES, n_members - first)
+            for place in range(count):
+                row = members[first + place]
+                batch[place, width] = root = np.sqrt(shares[k, row])
                 for j in range(width):
-                    value = root * (rows[row, j] - means[k, j])
-                    waiting[k, held[k], j] = value
-                    sums[k, j] += root * value
-                held[k] += 1
-            if held[k] == LANES or (held[k] and row == len(rows) - 1):
-                batch = waiting[k, : held[k]]
-                scatters[k] += batch.T @ batch
-                held[k] = 0
-    return sums, scatters
+                    batch[place, j] = root * (rows[row, j] - means[k, j])
+            products = batch[:count].T @ batch[:count]
+            for i in range(width + 1):
+                for j in range(width + 1):
+                    moments[k, i, j] += products[i, j]
+    return moments
 
 
 def total(parts: list[Statistics]) -> Statistics:
