@@ -32,9 +32,11 @@ def plain_count(rows: np.ndarray, seed: int) -> int | None:
 
 def sample_of(rows: np.ndarray, seed: int) -> np.ndarray:
     """The rows on which plainness is judged. Repeats would seem a region, so go."""
+    from xocluster.r14c.kernels.distances import equal_rows
+
     some = np.sort(np.random.default_rng(seed).permutation(len(rows))[:SAMPLE])
     rounded = np.rint(rows[some] / (1e-6 * abs(rows[some]).max() or 1)) + 0.0
-    return some[np.sort(np.unique(rounded, axis=0, return_index=True)[1])]
+    return some[np.unique(equal_rows(rounded))]
 
 
 def are_few_series(rows: np.ndarray, n_distinct: int) -> bool:

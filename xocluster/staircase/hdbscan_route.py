@@ -94,9 +94,8 @@ def run_trials(
     _require_enough(points, min_points[-1])
     # Ties in distance are everywhere, so the order is made the data's own.
     chosen = np.flatnonzero(points.analysed)
-    chosen = chosen[
-        np.lexsort((points.anomaly[chosen], points.profiles[SALINITY][chosen]))
-    ]
+    chosen = chosen[np.argsort(points.anomaly[chosen])]
+    chosen = chosen[np.argsort(points.profiles[SALINITY][chosen], kind="stable")]
     salinity, mixing = points.profiles[SALINITY][chosen], Mixing(points)
     clusterings = ENGINES[options.engine](salinity, points.anomaly[chosen], min_points)
     for value, (found, dbcv) in zip(min_points, clusterings, strict=True):

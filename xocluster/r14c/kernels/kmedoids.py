@@ -6,7 +6,7 @@ with a few candidates, each scored against all the rows.
 
 import numpy as np
 
-from xocluster.kernels.compiling import kernel
+from xocluster.kernels.compiling import kernel, lean_kernel
 from xocluster.r14c.kernels.distances import (
     blocks,
     distances,
@@ -19,6 +19,7 @@ SAMPLE_SIZE = 700
 N_SAMPLES = 4
 STARTS = 3  # on each sample
 CANDIDATES = 24  # for each cluster, nearest its geometric median
+SIDE_BY_SIDE = 32  # candidates that are scored at once
 MAX_ROUNDS = 30
 LEAST_GAIN = 1e-12
 
@@ -62,21 +63,21 @@ def _spread_out(
 @kernel
 def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -> float:
     """Make each swap that helps as it is found, until none does; give the loss."""
-    n, changes = len(matrix), np.empty(len(medoids))
+    n, k = len(matrix), len(medoids)
     nearest, first, second = _assigned(matrix, medoids)
     candidate = unimproved = 0
     while unimproved < n:
-        changes[:], shared = 0.0, 0.0
-        for i in range(n):
-            distance = matrix[candidate, i]
-            kept = min(distance, first[i])
-            shared += weights[i] * (kept - first[i])
-            changes[nearest[i]] += weights[i] * (min(distance, second[i]) - kept)
-        best, unimproved = np.argmin(changes), unimproved + 1
-        if shared + changes[best] < -LEAST_GAIN * (abs(shared) + changes[best]):
-            medoids[best], unimproved = candidate, 0
-            nearest, first, second = _assigned(matrix, medoids)
-        candidate = (candidate + 1) % n
+        # The matrix is symmetric, so a few of its columns hold the next candidates.
+        changes = np.zeros((k + 1, min(SIDE_BY_SIDE, n - candidate)))
+        _add_changes(matrix, candidate, weights, nearest, first, second, changes)
+        for column in range(changes.shape[1]):
+            best, shared = np.argmin(changes[:k, column]), changes[k, column]
+            own, unimproved = changes[best, column], unimproved + 1
+            if shared + own < -LEAST_GAIN * (abs(shared) + own):
+                medoids[best], unimproved = candidate + column, 0
+                nearest, first, second = _assigned(matrix, medoids)
+                break
+        candidate = (candidate + column + 1) % n
     return np.sum(weights * first)
 
 
@@ -84,7 +85,7 @@ def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -
 def _assigned(
     matrix: np.ndarray, medoids: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    nearest = np.zeros(len(matrix), dtype=np.uint32)
+    nearest = np.zeros(len(matrix), dtype=np.int32)
     first, second = np.full(len(matrix), np.inf), np.full(len(matrix), np.inf)
     for k in range(len(medoids)):
         for i in range(len(matrix)):
@@ -125,7 +126,7 @@ def _improved(
         for part in blocks(len(rows), len(candidates)):
             gaps = distances(rows[part], rows[candidates])
             _add_changes(
-                gaps, weights[part], nearest[part], first[part], second[part], changes
+                gaps, 0, weights[part], nearest[part], first[part], second[part], changes
             )
         changes, loss = changes[:k] + changes[k], float(np.sum(weights * first))
         best, gains = candidates[changes.argmin(axis=1)], changes.min(axis=1)
@@ -142,23 +143,28 @@ def _improved(
     return medoids
 
 
-@kernel
+@lean_kernel
 def _add_changes(
     gaps: np.ndarray,
+    start: int,
     weights: np.ndarray,
     nearest: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     changes: np.ndarray,
 ) -> None:
-    """What each candidate changes in place of each medoid; the last row is shared."""
+    """What each candidate from `start` on changes in place of each medoid.
+
+    The last row of `changes` is what it changes in place of any.
+    """
     shared = changes[-1]
     for i in range(len(gaps)):
-        own = changes[nearest[i]]
-        for j in range(gaps.shape[1]):
-            kept = min(gaps[i, j], first[i])
-            shared[j] += weights[i] * (kept - first[i])
-            own[j] += weights[i] * (min(gaps[i, j], second[i]) - kept)
+        own, row = changes[nearest[i]], gaps[i, start:]
+        weight, least, next_least = weights[i], first[i], second[i]
+        for j in range(len(shared)):
+            kept = min(row[j], least)
+            shared[j] += weight * (kept - least)
+            own[j] += weight * (min(row[j], next_least) - kept)
 
 
 def medoids_of(
