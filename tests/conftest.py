@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,16 @@ matplotlib.use("agg")
 # No deadline: the first example of a property also compiles its kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # Workers, which inherit this, fill the cores; BLAS's threads would only spin.
+    for library in ("OMP", "OPENBLAS"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no later collection walks through every module and test
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """What tests in several folders need."""
 
+import asyncio
 import json
 import os
 import warnings
@@ -9,7 +10,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import get_worker
+from distributed import Worker, get_worker
 
 # For input that loses over a tenth of its samples; the contract tests that warning.
 lossy = pytest.mark.filterwarnings("ignore:Left out")
@@ -109,6 +110,17 @@ def assert_same_dbscan(labels, peer):
     np.testing.assert_array_equal(labels == -1, peer.labels_ == -1)
     pairs = np.unique(np.c_[labels, peer.labels_][peer.core_sample_indices_], axis=0)
     assert len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1]))
+
+
+def serve(address):
+    """Be a worker of the scheduler at `address`, in a process of one's own."""
+
+    async def work():
+        async with Worker(address, nthreads=1, host="127.0.0.1") as worker:
+            await worker.finished()
+
+    with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
+        asyncio.run(work())
 
 
 def kill_worker_once(block, marker):

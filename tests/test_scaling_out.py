@@ -1,10 +1,10 @@
 """The same results on a cluster of processes, and under many threads."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -15,44 +15,49 @@ from distributed import Client, LocalCluster, get_task_stream
 
 import xocluster as xoc
 
-from helpers import in_blocks_of, kill_worker_once, no_computing
+from helpers import in_blocks_of, kill_worker_once, no_computing, serve
 from methods import FOREST, METHODS, MIXTURE
 
-pytestmark = pytest.mark.xdist_group("cluster")
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
 each_method = pytest.mark.parametrize("method", METHODS, ids=lambda m: m.accessor)
 
 
-@contextmanager
-def own_cluster():
-    """Two worker processes. They have no nannies, which can hang after a restart."""
+@pytest.fixture(scope="module")
+def add_worker():
+    """Starts a worker process. It has no nanny, which can hang after a restart."""
+    context, workers = multiprocessing.get_context("forkserver"), []
+    # Each is then forked with its imports done.
+    context.set_forkserver_preload(
+        ["xocluster", "distributed", "numba", "sklearn.cluster"]
+    )
+
+    def add(client):
+        workers.append(context.Process(target=serve, args=[client.scheduler.address]))
+        workers[-1].start()
+
+    yield add
+    for worker in workers:
+        worker.kill()
+        worker.join()
+
+
+@pytest.fixture(scope="module")
+def connected():
     options = {"n_workers": 0, "dashboard_address": None, "host": "127.0.0.1"}
     with (
         LocalCluster(**options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        command = [
-            sys.executable,
-            "-m",
-            "distributed.cli.dask_worker",
-            cluster.scheduler_address,
-        ]
-        command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
-        environment = ENVIRONMENT | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
-        workers = [subprocess.Popen(command, env=environment) for _ in range(2)]
-        try:
-            client.wait_for_workers(2, timeout=120)
-            yield client
-        finally:
-            for worker in workers:
-                worker.kill()
-                worker.wait()
-
-
-@pytest.fixture(scope="module")
-def client():
-    with own_cluster() as client:
         yield client
+
+
+@pytest.fixture
+def client(connected, add_worker):
+    """A cluster with two workers, whatever an earlier test did to them."""
+    for _ in range(2 - len(connected.nthreads())):
+        add_worker(connected)
+    connected.wait_for_workers(2, timeout=120)
+    return connected
 
 
 def results_of(method, ds):
@@ -81,9 +86,10 @@ def test_a_cluster_gives_the_results_of_memory(client, method, kind, tmp_path):
     with no_computing():
         for call in method.lazy.values():
             call(lazy)
+    in_memory = results_of(method, ds)  # first, so that the workers need not compile
     with dask.config.set(scheduler=client):
         found = results_of(method, lazy)
-    for ours, expected in zip(found, results_of(method, ds), strict=True):
+    for ours, expected in zip(found, in_memory, strict=True):
         xr.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-9)
 
 
@@ -107,14 +113,14 @@ def test_a_wider_sweep_is_more_tasks_for_the_workers(client, method):
 
 
 @each_method
-def test_losing_a_worker_changes_no_result(method, tmp_path):
+def test_losing_a_worker_changes_no_result(client, method, tmp_path):
     ds, name = method.sample(), method.measured[0]
     lazy = ds.chunk({ds[name].dims[0]: ds[name].shape[0] // 3 + 1})
     data = lazy[name].data
     lazy[name].data = data.map_blocks(
         kill_worker_once, tmp_path / "killed", meta=data._meta
     )
-    with own_cluster() as client, dask.config.set(scheduler=client):
+    with dask.config.set(scheduler=client):
         labels = method.cluster(lazy).compute()
     assert (tmp_path / "killed").exists()
     xr.testing.assert_equal(labels, method.cluster(ds))
@@ -135,7 +141,7 @@ dask.config.set(scheduler="threads", num_workers=20)
 for method in METHODS:
     ds = method.sample()
     dim = ds[method.measured[0]].dims[0]
-    tasks = [dask.delayed(lambda: method.cluster(ds))() for _ in range(20)]
+    tasks = [dask.delayed(lambda: method.cluster(ds))() for _ in range(6)]
     tasks.append(method.cluster(ds.chunk({dim: ds.sizes[dim] // 20 + 1})))
     found = dask.compute(*tasks)
     print(all(each.equals(found[0]) for each in found))

@@ -1,6 +1,7 @@
 """The rules that hold for the labels and calls of every accessor."""
 
 import inspect
+import re
 
 import dask
 import numpy as np
@@ -95,6 +96,11 @@ def test_results_reload_identical(results, tmp_path):
         xr.testing.assert_identical(again, result)
 
 
+# Blocks change no value or attribute, so what is only read from results is tried once.
+only_whole = pytest.mark.parametrize("ds", ["whole"], indirect=True)
+
+
+@only_whole
 def test_results_are_cf_compliant(ds, labels, results, tmp_path):
     tables = [each for each in results if isinstance(each, xr.Dataset)]
     for result in [ds.assign(labels=labels), *tables]:
@@ -145,13 +151,24 @@ def test_threads_change_nothing(method, ds, labels, threads):
         xr.testing.assert_identical(method.cluster(ds), labels)
 
 
+def described(result):
+    """All but its values, and the figures in its attrs."""
+    ds = result if isinstance(result, xr.Dataset) else result.to_dataset()
+    parts = {
+        name: (each.dims, each.dtype, each.encoding, each.attrs)
+        for name, each in ds.variables.items()
+    }
+    return re.sub(r"\d\.\d+(e.\d+)?", "", repr((parts, ds.attrs)))
+
+
+@pytest.mark.parametrize("ds", ["blocked"], indirect=True)
 def test_blocks_change_nothing(method, ds, results):
     with in_blocks_of(1_000_000):
         whole = all_results(method, ds)
     for found, expected in zip(results, whole, strict=True):
         assert not dask.is_dask_collection(found)
         xr.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
-        assert found.attrs.keys() == expected.attrs.keys()
+        assert described(found) == described(expected)
 
 
 def test_summaries_count_their_samples(method, ds, labels):

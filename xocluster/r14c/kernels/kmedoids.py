@@ -126,7 +126,13 @@ def _improved(
         for part in blocks(len(rows), len(candidates)):
             gaps = distances(rows[part], rows[candidates])
             _add_changes(
-                gaps, 0, weights[part], nearest[part], first[part], second[part], changes
+                gaps,
+                0,
+                weights[part],
+                nearest[part],
+                first[part],
+                second[part],
+                changes,
             )
         changes, loss = changes[:k] + changes[k], float(np.sum(weights * first))
         best, gains = candidates[changes.argmin(axis=1)], changes.min(axis=1)

@@ -115,7 +115,10 @@ def fill_squared_cores(
     before_x, before_y = x[tree.start[first]], y[tree.start[first]]
     radius, doubt = 0.0, np.sqrt(farthest_squared(box, 0, before_x, before_y))
     for leaf in range(first, last):
-        mid_x, mid_y = (box[leaf, 0] + box[leaf, 1]) / 2, (box[leaf, 2] + box[leaf, 3]) / 2
+        mid_x, mid_y = (
+            (box[leaf, 0] + box[leaf, 1]) / 2,
+            (box[leaf, 2] + box[leaf, 3]) / 2,
+        )
         doubt += np.hypot(mid_x - before_x, mid_y - before_y)
         sizes = _collect_ring(tree, mid_x, mid_y, radius, doubt, ring)
         squared = _squared_at_rank(ring, sizes, mid_x, mid_y, rank, radius**2)
