@@ -62,12 +62,15 @@ def _spread_out(
 
 @kernel
 def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -> float:
-    """Make each swap that helps as it is found, until none does; give the loss."""
+    """Make each swap that helps as it is found, until none does; give the loss.
+
+    A medoid's distances are always read from its column. Rounding makes its row differ,
+    and a swap with itself would then seem to help for ever.
+    """
     n, k = len(matrix), len(medoids)
     nearest, first, second = _assigned(matrix, medoids)
     candidate = unimproved = 0
     while unimproved < n:
-        # The matrix is symmetric, so a few of its columns hold the next candidates.
         changes = np.zeros((k + 1, min(SIDE_BY_SIDE, n - candidate)))
         _add_changes(matrix, candidate, weights, nearest, first, second, changes)
         for column in range(changes.shape[1]):
@@ -87,9 +90,9 @@ def _assigned(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     nearest = np.zeros(len(matrix), dtype=np.int32)
     first, second = np.full(len(matrix), np.inf), np.full(len(matrix), np.inf)
-    for k in range(len(medoids)):
-        for i in range(len(matrix)):
-            distance = matrix[medoids[k], i]
+    for i in range(len(matrix)):
+        for k in range(len(medoids)):
+            distance = matrix[i, medoids[k]]
             second[i] = min(second[i], max(distance, first[i]))
             if distance < first[i]:
                 nearest[i], first[i] = k, distance
