@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,27 @@ def against_the_paper():
         print(f"{title}: {len(ours)} and {len(theirs)} layers agree at {share:.2f}")
 
 
+def lateral_ratio():
+    """How often its error holds the truth, −1, on synthetic layers."""
+    for kind, size, n in product(("noise", "drift"), (0, 0.0005, 0.002), (20, 100)):
+        tables = []
+        for seed in range(10):
+            itp = xoc.samples.staircase(
+                n_profiles=n, n_layers=10, seed=seed, spacing=0.5
+            )
+            noise, drift = (
+                np.random.default_rng(seed).normal(size=n),
+                np.linspace(-1.7, 1.7, n),
+            )
+            itp.salinity.values += size * (noise if kind == "noise" else drift)[:, None]
+            tables.append(itp.staircase.summary("true_layer").to_dataframe())
+        given = pd.concat(tables).dropna(subset="lateral_density_ratio")
+        held = given.eval(
+            "abs(lateral_density_ratio + 1) <= lateral_density_ratio_error"
+        )
+        print(f"{kind} of {size}, {n} profiles: {held.sum()} of the {len(held)} given")
+
+
 def clustering(path, method):
     xoc.samples.staircase(n_profiles=20, n_layers=4).staircase.cluster(method=method)
 
@@ -138,4 +160,10 @@ def speed():
         run("24 deployments", ALL, against=own)
 
 
-COMPARISONS = [speed, repeatability, across_deployments, against_the_paper]
+COMPARISONS = [
+    speed,
+    repeatability,
+    across_deployments,
+    against_the_paper,
+    lateral_ratio,
+]

@@ -36,10 +36,16 @@ itp.staircase.plot(layer, "ts", right)
 # Measure the layers
 # ------------------
 # The lateral density ratio compares the changes of salinity and temperature along a
-# layer. It is −1 where they cancel in density.
+# layer. It is +1 where they cancel in density, and these layers were made with −1.
 
 table = itp.staircase.summary(layer)
-columns = ["pressure", "thickness", "lateral_density_ratio", "outlier"]
+columns = [
+    "pressure",
+    "thickness",
+    "lateral_density_ratio",
+    "lateral_density_ratio_error",
+    "outlier",
+]
 print(table[columns].to_dataframe().round(2).to_string())
 itp.staircase.plot(layer, "outliers")
 

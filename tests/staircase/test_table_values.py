@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 from staircases import kelley_flux
 
 from helpers import parameters
@@ -42,6 +43,7 @@ SUMMARY_UNITS = {
     "practical_salinity_std": "1",
     "practical_salinity_inter_cluster_range": "1",
     "lateral_density_ratio": "1",
+    "lateral_density_ratio_error": "1",
     "lateral_density_ratio_published": "1",
     "gradient_ratio": "1",
     "outlier": None,
@@ -117,6 +119,19 @@ def principal_slope(haline, thermal):
     return axis[0] / axis[1]
 
 
+def with_error(haline, thermal):
+    """By Tukey's pseudovalues, from the fifths of the profiles in order of warmth."""
+    fifth = np.floor(np.linspace(0, 5, len(haline), endpoint=False))
+    whole = stats.linregress(thermal, haline).slope
+    pseudo = [
+        5 * whole - 4 * stats.linregress(thermal[fifth != k], haline[fifth != k]).slope
+        for k in range(5)
+    ]
+    ends = stats.t.interval(0.95, 4, whole, stats.sem(pseudo))
+    error = max(abs(np.array(ends) - (ratio := principal_slope(haline, thermal))))
+    return (np.nan, np.nan) if error > 1 and error > abs(ratio) / 2 else (ratio, error)
+
+
 def lateral_ratios(own):
     def alpha_and_beta(state):
         pressure, theta, salinity = (state[name] for name in STATE)
@@ -125,15 +140,16 @@ def lateral_ratios(own):
 
     alpha, beta = alpha_and_beta(own[STATE].mean())
     means = own.groupby("profile")[STATE].mean()
-    physical = principal_slope(
-        beta * gsw.SR_from_SP(means.practical_salinity),
-        alpha * means.conservative_temperature,
+    means = means.sort_values("conservative_temperature")
+    physical = with_error(
+        beta * gsw.SR_from_SP(means.practical_salinity.to_numpy()),
+        alpha * means.conservative_temperature.to_numpy(),
     )
     alpha, beta = alpha_and_beta(own)
     published = principal_slope(
         beta * own.salinity, alpha * own.conservative_temperature
     )
-    return physical, published
+    return *physical, published
 
 
 def gradient_ratios(rows):
@@ -175,7 +191,7 @@ def layer_summary(rows, window):
         span = groups[name].max() - groups[name].min()
         table[f"{name}_std"] = groups[name].std(ddof=0)
         table[f"{name}_inter_cluster_range"] = span / nearest
-    table[["lateral_density_ratio", "lateral_density_ratio_published"]] = [
+    table[[f"lateral_density_ratio{end}" for end in ("", "_error", "_published")]] = [
         lateral_ratios(own) for _, own in groups
     ]
     table["gradient_ratio"] = gradient_ratios(rows)
@@ -243,7 +259,8 @@ def test_one_layer_in_one_profile_has_no_range_and_no_lateral_ratio(record, samp
     row = record.staircase.summary(labels).sel(cluster=5)
     cast = samples(labels).query("profile == 10")
     unknown = {f"{name}_inter_cluster_range" for name in STATE} | {
-        "lateral_density_ratio"
+        "lateral_density_ratio",
+        "lateral_density_ratio_error",
     }
     assert {name for name in row if row[name].isnull()} == unknown
     assert (row.n_profiles, row.n_points) == (1, is_kept.sum())

@@ -2,6 +2,7 @@ import gsw
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import xocluster as xoc
 
@@ -42,6 +43,54 @@ def test_means_spreads_and_ranges_match_pandas(table, rows):
 
 def test_the_lateral_ratio_recovers_the_generators(table):
     np.testing.assert_allclose(table.lateral_density_ratio, -1, atol=0.02)
+
+
+def with_noisy_salinity(size, seed):
+    itp = xoc.samples.staircase(n_profiles=40, n_layers=10, seed=seed, spacing=0.5)
+    itp.salinity.values += np.random.default_rng(seed).normal(0, size, (40, 1))
+    return itp
+
+
+@pytest.mark.parametrize("size", [0, 0.0005])
+def test_the_lateral_ratios_error_holds_the_truth(size):
+    tables = (
+        with_noisy_salinity(size, n).staircase.summary("true_layer") for n in range(6)
+    )
+    table = xr.concat(tables, "cluster")
+    error = table.lateral_density_ratio_error
+    assert (abs(table.lateral_density_ratio + 1) <= error).mean() > 0.9
+    assert 0.02 + 200 * size < error.median() < 0.15 + 800 * size
+
+
+def test_a_lateral_ratio_that_is_only_salinitys_noise_is_unknown():
+    table = with_noisy_salinity(0.004, 0).staircase.summary("true_layer")
+    assert table.lateral_density_ratio.isnull().all()
+    assert table.lateral_density_ratio_error.isnull().all()
+
+
+def test_repeated_profiles_leave_the_lateral_ratios_error_alone(itp, table):
+    twice = itp.isel(profile=np.tile(np.arange(itp.sizes["profile"]), 2))
+    np.testing.assert_allclose(
+        twice.drop_vars("profile")
+        .staircase.summary("true_layer")
+        .lateral_density_ratio_error,
+        table.lateral_density_ratio_error,
+        1e-6,
+    )
+
+
+def test_a_layer_of_one_density_has_a_lateral_ratio_of_plus_one(itp):
+    level = itp.true_layer.clip(0)
+    theta = -0.5 + 0.05 * level + 0.02 * np.sin(itp.profile)
+    density = gsw.rho(34.4 + 0.015 * level, -0.5 + 0.05 * level, 250)
+    salinity = gsw.SP_from_SR(gsw.SA_from_rho(density, theta, 250))
+    dims, known = itp.salinity.dims, itp.salinity.notnull()
+    water = itp[["true_layer"]].assign(
+        CT=(dims, theta.where(known).values, {"units": "degree_C"}),
+        salinity=(dims, salinity.values, {"units": "1"}),
+    )
+    table = water.staircase.summary("true_layer")
+    np.testing.assert_allclose(table.lateral_density_ratio, 1, atol=0.05)
 
 
 def test_constant_salinity_gives_a_lateral_ratio_of_zero(itp):

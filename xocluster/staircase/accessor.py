@@ -247,7 +247,8 @@ class StaircaseAccessor:
             ``practical_salinity``, each with its ``_std`` and its
             ``_inter_cluster_range``, which is its range over the distance to the next
             layer's mean (the paper's Eq. 3.3); ``lateral_density_ratio``
-            (Eq. 3.2) and ``lateral_density_ratio_published``; ``gradient_ratio``
+            (Eq. 3.2) with its ``_error``, both NaN where the profiles do not fix it;
+            ``lateral_density_ratio_published``; ``gradient_ratio``
             (0 if mixed, 1 if not); and ``outlier``, where the published ratio or
             salinity's inter-cluster range lies two standard deviations from the other
             layers'. In attrs,

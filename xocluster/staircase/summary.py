@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-import gsw
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,6 +11,7 @@ from xocluster.cf import QUANTITIES
 from xocluster.results import NOT_ANALYSED, as_dataset, cluster_coordinate, described
 from xocluster.staircase.casts import salinity_ends
 from xocluster.staircase.features import SALINITY, TEMPERATURE
+from xocluster.staircase.lateral import lateral_ratios, published_ratios
 from xocluster.staircase.layers import Layers
 from xocluster.staircase.mixing import Mixing
 
@@ -46,12 +46,14 @@ def summary(layers: Layers) -> xr.Dataset:
             / _nearest_neighbour_gaps(layers, means),
             f"inter-cluster range of {name}",
         )
-    published = _published_ratios(layers)
+    published = published_ratios(layers)
     outlier = _is_outlier(table[f"{SALINITY}_inter_cluster_range"].values)
     outlier |= _is_outlier(published)
+    ratio, error = lateral_ratios(layers)
     table |= {
-        "lateral_density_ratio": column(
-            _lateral_ratios(layers), "lateral density ratio"
+        "lateral_density_ratio": column(ratio, "lateral density ratio"),
+        "lateral_density_ratio_error": column(
+            error, "half the 95% confidence interval of the lateral density ratio"
         ),
         "lateral_density_ratio_published": column(
             published, "lateral density ratio with α and β taken at each point"
@@ -88,44 +90,6 @@ def _nearest_neighbour_gaps(layers: Layers, means: np.ndarray) -> np.ndarray:
     sides = pd.Series(means).iloc[order].groupby(layers.rises()[order])
     gaps = np.fmin(sides.diff().abs(), sides.diff(-1).abs()).sort_index()
     return gaps.where(gaps > 0).to_numpy()
-
-
-def _inverse_slope(haline: np.ndarray, thermal: np.ndarray) -> float:
-    """Δhaline/Δthermal along the total-least-squares line."""
-    if len(haline) < 2 or not np.ptp(thermal):
-        return np.nan
-    (across, mixed), (_, along) = np.cov(haline - haline[0], thermal)
-    return float(np.tan(np.arctan2(2 * mixed, along - across) / 2))
-
-
-def _published_ratios(layers: Layers) -> np.ndarray:
-    salinity, temperature = layers.values(SALINITY), layers.values(TEMPERATURE)
-    _, alpha, beta = gsw.specvol_alpha_beta(
-        gsw.SR_from_SP(salinity), temperature, layers.values("pressure")
-    )
-    haline, thermal = beta * salinity, alpha * temperature
-    members = (layers.columns == column for column in range(len(layers.clusters)))
-    return np.array([_inverse_slope(haline[each], thermal[each]) for each in members])
-
-
-def _lateral_ratios(layers: Layers) -> np.ndarray:
-    """Eq. 3.2 with each layer's own α and β, through its means in each profile."""
-    salinity, temperature, pressure = map(
-        layers.means, (SALINITY, TEMPERATURE, "pressure")
-    )
-    _, alpha, beta = gsw.specvol_alpha_beta(
-        gsw.SR_from_SP(salinity), temperature, pressure
-    )
-    # gsw's β is per g/kg, so the salinity that it multiplies is too.
-    haline = (beta * gsw.SR_from_SP(layers.profile_means(SALINITY))).T
-    thermal = (alpha * layers.profile_means(TEMPERATURE)).T
-    present = layers.profile_sums(layers.is_trusted).T > 0
-    return np.array(
-        [
-            _inverse_slope(x[rows], y[rows])
-            for x, y, rows in zip(haline, thermal, present, strict=True)
-        ]
-    )
 
 
 def _is_outlier(values: np.ndarray) -> np.ndarray:
