@@ -12,12 +12,31 @@ matplotlib.use("agg")
 # No deadline: the first example of a property also compiles its kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+# The last is long, and would otherwise run alone at the end.
+FIRST = ["staircase", "otse", "r14c", "watermass", "signature", "test_scaling_out.py"]
 
 
 def pytest_configure():
     # Workers, which inherit this, fill the cores; BLAS's threads would only spin.
     for library in ("OMP", "OPENBLAS"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes a method's whole folder, or else a file, and methods go first.
+
+    Each kernel is then compiled once, and is cached before any other test needs it.
+    """
+
+    def group(item):
+        folder = item.nodeid.split("/")[1]
+        return folder if folder in FIRST else item.nodeid.partition("::")[0]
+
+    places = {name: place for place, name in enumerate(FIRST)}
+    items.sort(key=lambda item: places.get(group(item), len(FIRST)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 def pytest_collection_finish():

@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
+
+import dask
 
 import xocluster as xoc
+
+# For the shared models, whatever the test that first needs one has set.
+PLAIN = {"scheduler": "threads", "xocluster.block-values": 1_000_000}
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,12 @@ def floats():
     return xoc.samples.profiles(n_profiles=200, n_levels=40)
 
 
-MIXTURE = floats().signature.fit(n_clusters=5, restarts=1)
+@cache
+def mixture():
+    with dask.config.set(PLAIN):
+        return floats().signature.fit(n_clusters=5, restarts=1)
+
+
 MEMBERS = xoc.samples.end_members()
 
 
@@ -51,7 +62,12 @@ def run():
     return xoc.samples.reservoir_ages(resolution=12, n_times=30)
 
 
-FOREST = bottles().watermass.fit(fractions(bottles()), trees=2, folds=2)
+@cache
+def forest():
+    with dask.config.set(PLAIN):
+        return bottles().watermass.fit(fractions(bottles()), trees=2, folds=2)
+
+
 METHODS = [
     Method(
         "staircase",
@@ -75,10 +91,10 @@ METHODS = [
         kinds=("map", "profiles", "salinity", "ts", "commutators"),
         lazy={
             "features": lambda ds: ds.signature.features(),
-            "cluster": lambda ds: ds.signature.cluster(model=MIXTURE),
-            "probability": lambda ds: ds.signature.probability(MIXTURE),
-            "robustness": lambda ds: ds.signature.robustness(MIXTURE),
-            "log_likelihood": lambda ds: ds.signature.log_likelihood(MIXTURE),
+            "cluster": lambda ds: ds.signature.cluster(model=mixture()),
+            "probability": lambda ds: ds.signature.probability(mixture()),
+            "robustness": lambda ds: ds.signature.robustness(mixture()),
+            "log_likelihood": lambda ds: ds.signature.log_likelihood(mixture()),
         },
     ),
     Method(
@@ -99,7 +115,7 @@ METHODS = [
                 weights={"oxygen": 7 + ds.depth / 1000},
                 bounds=True,
             ),
-            "predict": lambda ds: ds.watermass.predict(FOREST),
+            "predict": lambda ds: ds.watermass.predict(forest()),
             "uncertainty": lambda ds: ds.watermass.uncertainty(
                 end_members=MEMBERS, spread={"theta": 0.1}, draws=3
             ),

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, get_task_stream
 import xocluster as xoc
 
 from helpers import in_blocks_of, kill_worker_once, no_computing, serve
-from methods import FOREST, METHODS, MIXTURE
+from methods import METHODS, forest, mixture
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
 each_method = pytest.mark.parametrize("method", METHODS, ids=lambda m: m.accessor)
@@ -69,20 +69,16 @@ def results_of(method, ds):
     ]
 
 
-def stored(ds, dim, kind, folder):
-    chunks = {dim: ds.sizes[dim] // 2 + 1}
-    if kind == "netcdf":
-        ds.to_netcdf(folder / "input.nc")
-        return xr.open_dataset(folder / "input.nc", chunks=chunks)
-    ds.chunk(chunks).to_zarr(folder / "input.zarr", zarr_format=2, consolidated=False)
-    return xr.open_zarr(folder / "input.zarr", consolidated=False)
+def in_halves(method, ds):
+    dim = ds[method.measured[0]].dims[0]
+    return {dim: ds.sizes[dim] // 2 + 1}
 
 
 @each_method
-@pytest.mark.parametrize("kind", ["netcdf", "zarr"])
-def test_a_cluster_gives_the_results_of_memory(client, method, kind, tmp_path):
+def test_a_cluster_gives_the_results_of_memory(client, method, tmp_path):
     ds = method.sample()
-    lazy = stored(ds, ds[method.measured[0]].dims[0], kind, tmp_path)
+    ds.to_netcdf(tmp_path / "input.nc")
+    lazy = xr.open_dataset(tmp_path / "input.nc", chunks=in_halves(method, ds))
     with no_computing():
         for call in method.lazy.values():
             call(lazy)
@@ -91,6 +87,15 @@ def test_a_cluster_gives_the_results_of_memory(client, method, kind, tmp_path):
         found = results_of(method, lazy)
     for ours, expected in zip(found, in_memory, strict=True):
         xr.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-9)
+
+
+@each_method
+def test_a_cluster_reads_zarr_too(client, method, tmp_path):
+    ds, path = method.sample(), tmp_path / "input.zarr"
+    ds.chunk(in_halves(method, ds)).to_zarr(path, zarr_format=2, consolidated=False)
+    with dask.config.set(scheduler=client):
+        found = method.cluster(xr.open_zarr(path, consolidated=False)).compute()
+    xr.testing.assert_equal(found, method.cluster(ds))
 
 
 @pytest.mark.parametrize(
@@ -184,12 +189,12 @@ class PeakHeld(Callback):
         (
             lambda: xoc.samples.profiles(n_profiles=6000),
             {"profile": 60},
-            lambda ds: ds.signature.cluster(model=MIXTURE),
+            lambda ds: ds.signature.cluster(model=mixture()),
         ),
         (
             lambda: xoc.samples.monthly_grid(n_months=100).drop_dims("source"),
             {"time": 1},
-            lambda ds: ds.watermass.predict(FOREST),
+            lambda ds: ds.watermass.predict(forest()),
         ),
         (
             lambda: xoc.samples.thermocline(n_times=100)[["temperature"]],
@@ -214,8 +219,8 @@ def test_lazy_work_streams_to_disk(make, chunks, work, tmp_path):
 @each_method
 def test_persisted_input_gives_the_same(client, method):
     ds = method.sample()
+    dim = ds[method.measured[0]].dims[0]
     with dask.config.set(scheduler=client):
-        found = method.cluster(
-            ds.chunk({ds[method.measured[0]].dims[0]: 20}).persist()
-        ).compute()
+        held = ds.chunk({dim: ds.sizes[dim] // 4 + 1}).persist()
+        found = method.cluster(held).compute()
     xr.testing.assert_equal(found, method.cluster(ds))

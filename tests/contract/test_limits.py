@@ -8,7 +8,7 @@ import xarray as xr
 
 import xocluster as xoc
 
-from methods import FOREST, MEMBERS, MIXTURE, bottles, floats, fractions
+from methods import MEMBERS, bottles, floats, forest, fractions, mixture
 
 
 def constant(value, **sizes):
@@ -35,11 +35,11 @@ TOO_MUCH = {
     "staircase.features": SEA.staircase.features,
     "signature.features": SEA.signature.features,
     "signature.fit": SEA.signature.fit,
-    "signature.sample": lambda: MIXTURE.signature.sample(10**9),
+    "signature.sample": lambda: mixture().signature.sample(10**9),
     "watermass.fractions": lambda: SEA.watermass.fractions(
         end_members=PAIRS.isel(source=[0, 1, 2])
     ),
-    "watermass.predict": lambda: SEA.watermass.predict(FOREST),
+    "watermass.predict": lambda: SEA.watermass.predict(forest()),
     "watermass.fit": lambda: TABLE.watermass.fit(MIX, trees=10_000, folds=100),
     "watermass.change": lambda: TABLE.watermass.change(MIX, resolution=1e-9, **PERIODS),
     "otse.cluster": SEA.otse.cluster,

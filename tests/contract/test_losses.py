@@ -13,7 +13,7 @@ import xarray as xr
 import xocluster as xoc
 
 from helpers import as_flat, as_ragged, no_computing
-from methods import FOREST, MEMBERS, MIXTURE, bottles, floats, fractions, run, sea
+from methods import MEMBERS, bottles, floats, forest, fractions, mixture, run, sea
 
 PERIODS = {"early": (2005, 2010), "late": (2015, 2020), "groups": "section"}
 
@@ -133,7 +133,7 @@ def test_values_that_argo_rejected_in_delayed_mode_held_data():
         argo[f"{name}_ADJUSTED"] = argo[name].where(~is_bad)
         argo = flagged(argo, f"{name}_ADJUSTED", is_bad)
     with left_out(60, is_bad.size, "flagged as bad"):
-        argo.signature.cluster(model=MIXTURE)
+        argo.signature.cluster(model=mixture())
 
 
 @pytest.mark.parametrize("layout", [lambda ds: ds, as_flat, as_ragged])
@@ -146,7 +146,7 @@ def test_rejected_profiles_are_counted_by_cause(layout):
     for call in (
         lambda: own.features(pressure_range=(0, 2000)),
         lambda: own.fit(n_clusters=2, restarts=1, pressure_range=(0, 2000)),
-        lambda: own.probability(MIXTURE),
+        lambda: own.probability(mixture()),
     ):
         short = "30 end above 2000 dbar .most cover pressure_range=.0, 800"
         with left_out(37, n, f"{short}.*; 7 lack 'salinity'"):
@@ -264,8 +264,8 @@ def test_samples_that_training_and_change_pass_over_are_named():
 
 def test_a_missing_predictor_is_named_but_land_is_not():
     grid = xoc.samples.monthly_grid(n_months=1)
-    grid.watermass.predict(FOREST)
+    grid.watermass.predict(forest())
     grid["salinity"] = grid.salinity.where(grid.depth < 2000)
     total = int(grid.temperature.count())
     with left_out(total - int(grid.salinity.count()), total, "lack 'salinity'"):
-        grid.watermass.predict(FOREST)
+        grid.watermass.predict(forest())

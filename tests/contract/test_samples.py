@@ -7,7 +7,7 @@ import xarray as xr
 import xocluster as xoc
 
 from helpers import as_flat, as_ragged, no_computing, reloaded, shuffled
-from methods import FOREST, MEMBERS, METHODS, MIXTURE, bottles, floats, fractions, sea
+from methods import MEMBERS, METHODS, bottles, floats, forest, fractions, mixture, sea
 
 ELSEWHERE = "does not belong to these samples"
 
@@ -232,7 +232,7 @@ def test_a_table_that_keeps_its_index_is_realigned():
 
 def test_fractions_of_one_time_are_not_spread_over_others():
     grid = xoc.samples.monthly_grid(n_months=2, resolution=15)
-    mix = grid.watermass.predict(FOREST)
+    mix = grid.watermass.predict(forest())
     with pytest.raises(xoc.InputError, match="do not lie along 'time'"):
         grid.watermass.fit(mix.isel(time=0))
     with pytest.raises(xoc.InputError, match="its 'time' differs"):
@@ -263,7 +263,7 @@ def test_a_corrected_pressure_keeps_its_labels_up_to_a_limit(prepare):
 
 def test_masked_rounded_or_rewrapped_positions_are_the_same_places():
     argo = bare(floats())
-    regime = argo.signature.cluster(model=MIXTURE)
+    regime = argo.signature.cluster(model=mixture())
     expected = argo.signature.summary(regime)
     for same in (
         argo.assign(longitude=argo.longitude % 360),
@@ -281,7 +281,7 @@ def test_positions_that_vary_along_each_cast_are_known_too():
     glider = bare(floats())
     for name in ("latitude", "longitude", "time"):
         glider[name] = glider[name].broadcast_like(glider.temperature)
-    regime = glider.signature.cluster(model=MIXTURE)
+    regime = glider.signature.cluster(model=mixture())
     assert glider.signature.summary(regime).n_samples.sum() == (regime >= 0).sum()
     with pytest.raises(xoc.InputError, match=ELSEWHERE):
         shuffled(glider, "profile").signature.summary(regime)
@@ -308,7 +308,7 @@ def test_records_are_known_by_name():
 
 @pytest.mark.parametrize("layout", [bare, as_flat])
 def test_matching_refuses_labels_in_another_order(layout):
-    regime = layout(floats()).signature.cluster(model=MIXTURE)
+    regime = layout(floats()).signature.cluster(model=mixture())
     matched = xoc.match_labels(regime, regime)
     xr.testing.assert_equal(matched, regime)
     with pytest.raises(xoc.InputError, match=ELSEWHERE):
