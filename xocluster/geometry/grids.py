@@ -24,11 +24,12 @@ from xocluster.geometry.joins import (
 )
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
 from xocluster.geometry.stated_sizes import (
+    are_unchanged,
     corner_areas,
+    fit_the_axes,
     model_areas,
     stated_areas,
     stated_thickness,
-    still_fit,
 )
 from xocluster.parallel import computed
 
@@ -182,7 +183,8 @@ class Grid:
                 continue
             own = stated.transpose(*self.dims).isel(self.order).values
             is_known = (own > 0) & (areas > 0) & self.has_areas
-            if still_fit(own[is_known] / areas[is_known], find is linked):
+            test = are_unchanged if find is linked else fit_the_axes
+            if test(own[is_known] / areas[is_known]):
                 return own if find is linked else np.where(own > 0, own, areas)
         return areas
 

@@ -1,7 +1,7 @@
 """The areas and thicknesses that a file states for its own cells."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 
 import numpy as np
 import xarray as xr
@@ -71,7 +71,8 @@ def stated_thickness(
     names = [linked, *_names(resolver, "cell_volume", "ocean_volume")]
     own = _size(resolver, names, 3, level)
     if own is not None and set(areas.dims) <= set(own.dims):
-        return _if_fitting(own / areas.where(areas > 0), spacing, linked is not None)
+        test = fit_the_axes if linked is None else are_unchanged
+        return _if_fitting(own / areas.where(areas > 0), spacing, test)
     own = _size(resolver, _names(resolver, "thickness", "cell_thickness"), 1, level)
     if own is not None:
         return _if_fitting(own, spacing)
@@ -86,26 +87,30 @@ def stated_thickness(
     return own if share is None else own * share.fillna(1)
 
 
-def still_fit(ratios: np.ndarray, is_linked: bool = False) -> bool:
+def fit_the_axes(ratios: np.ndarray) -> bool:
     """Whether stated sizes are the cells', from their ratios to those of the axes.
 
-    Thinning and regridding leave the old ones behind. Those that a variable links to
-    are doubted only if they are all off by one factor, which such a change could give.
+    Thinning and regridding leave the old ones behind.
     """
+    return not len(ratios) or bool(1 / MOST_MISFIT < np.median(ratios) < MOST_MISFIT)
+
+
+def are_unchanged(ratios: np.ndarray) -> bool:
+    """The laxer test for sizes that a variable links to: not all off by one factor."""
     if not len(ratios):
         return True
     low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-    if not is_linked:
-        return bool(1 / MOST_MISFIT < median < MOST_MISFIT)
-    is_changed = 1e-4 < median < 1 / MOST_MISFIT or 2 * MOST_MISFIT < median < 1e4
-    return not (is_changed and high < 1.1 * low)
+    is_off = 1e-4 < median < 1 / MOST_MISFIT or 2 * MOST_MISFIT < median < 1e4
+    return not (is_off and high < 1.1 * low)
 
 
 def _if_fitting(
-    own: xr.Variable, spacing: xr.Variable, is_linked: bool = False
+    own: xr.Variable,
+    spacing: xr.Variable,
+    test: Callable[[np.ndarray], bool] = fit_the_axes,
 ) -> xr.Variable:
     ratios = own / spacing.where(spacing > 0)
-    fits = decided(ratios, lambda values: int(still_fit(values, is_linked)))
+    fits = decided(ratios, lambda values: int(test(values)))
     return own.where(fits == 1).fillna(spacing)
 
 
