@@ -71,6 +71,15 @@ def test_a_variable_goes_through_to_profiles(
     np.testing.assert_allclose(line.get_xdata(), medians[1], 1e-5, 1e-6)
 
 
+def test_a_plot_takes_a_variable_by_the_datasets_own_name(floats):
+    regime = floats.signature.cluster(variables=["DOXY"], n_clusters=2, restarts=1)
+    own, known = (
+        floats.signature.plot(regime, "profiles", variable=name).lines[0].get_xdata()
+        for name in ("DOXY", "oxygen")
+    )
+    np.testing.assert_array_equal(own, known)
+
+
 def test_plots_of_water_leave_out_the_other_variables(floats):
     options = {"n_clusters": 1, "restarts": 1}
     more = floats.signature.cluster(

@@ -61,6 +61,9 @@ def monthly_shares(regimes: Regimes, ax: "Axes") -> None:
 
 def percentile_profiles(quantity: str, regimes: Regimes, ax: "Axes") -> None:
     """Each regime's median profile, within its 5th and 95th percentiles."""
+    if quantity not in regimes.options.quantities:  # it may be the Dataset's own name
+        read = regimes.columns.source.names
+        quantity = next((q for q in read if quantity in np.ravel(read[q])), quantity)
     _require(regimes, quantity)
     table = summary(regimes)[quantity]
     for bands, colour in zip(table, colours(table.cluster.values), strict=True):
