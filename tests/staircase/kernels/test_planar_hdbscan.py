@@ -36,6 +36,17 @@ def test_core_distances_are_exact(cloud):
     np.testing.assert_allclose(squared_cores(tree, ranks), nearest[:, ranks].T)
 
 
+@pytest.mark.parametrize("decimals", [0, 2, 12])
+def test_core_distances_are_exact_among_clumps_of_every_size(decimals):
+    random = np.random.default_rng(0)
+    sizes = 10.0 ** random.integers(-6, 3, (40_000, 1))
+    points = 34 + (sizes * (3 + random.normal(size=(40_000, 2)))).round(decimals)
+    tree, ranks = build_tree(*points.T), [1, 40, 5000]
+    some = random.choice(len(points), 100)
+    nearest = np.sort(cdist(points[tree.order[some]], points, "sqeuclidean"))
+    np.testing.assert_allclose(squared_cores(tree, ranks)[:, some], nearest[:, ranks].T)
+
+
 @given(clouds())
 def test_the_spanning_tree_is_the_lightest(cloud):
     points, rank = cloud

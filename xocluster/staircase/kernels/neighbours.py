@@ -113,18 +113,20 @@ def fill_squared_cores(
     x, y, box = tree.x, tree.y, tree.box
     ring = Ring(np.empty(len(x)), np.empty(len(x)), np.empty(len(x)))
     before_x, before_y = x[tree.start[first]], y[tree.start[first]]
-    radius, doubt = 0.0, np.sqrt(farthest_squared(box, 0, before_x, before_y))
+    at_mid, doubt = 0.0, np.sqrt(farthest_squared(box, 0, before_x, before_y))
     for leaf in range(first, last):
-        mid_x, mid_y = (
-            (box[leaf, 0] + box[leaf, 1]) / 2,
-            (box[leaf, 2] + box[leaf, 3]) / 2,
-        )
+        mid_x = (box[leaf, 0] + box[leaf, 1]) / 2
+        mid_y = (box[leaf, 2] + box[leaf, 3]) / 2
         doubt += np.hypot(mid_x - before_x, mid_y - before_y)
-        sizes = _collect_ring(tree, mid_x, mid_y, radius, doubt, ring)
-        squared = _squared_at_rank(ring, sizes, mid_x, mid_y, rank, radius**2)
-        before_x, before_y, radius, doubt = mid_x, mid_y, np.sqrt(squared), 0.0
+        if doubt:
+            sizes = _collect_ring(tree, mid_x, mid_y, np.sqrt(at_mid), doubt, ring)
+            at_mid = _squared_at_rank(ring, sizes, mid_x, mid_y, rank, at_mid)
+        before_x, before_y, doubt, squared = mid_x, mid_y, 0.0, at_mid
         across = 2 * np.sqrt(farthest_squared(box, leaf, mid_x, mid_y))
-        sizes = _collect_ring(tree, mid_x, mid_y, radius, across, ring)
+        if not across:  # rounded data can fill many leaves with one point
+            out[tree.start[leaf] : tree.stop[leaf]] = at_mid
+            continue
+        sizes = _collect_ring(tree, mid_x, mid_y, np.sqrt(at_mid), across, ring)
         for i in range(tree.start[leaf], tree.stop[leaf]):
             out[i] = squared = _squared_at_rank(ring, sizes, x[i], y[i], rank, squared)
 
@@ -208,4 +210,4 @@ def _split_at(values: np.ndarray, limit: float) -> tuple[int, float, float]:
         count += difference >> SIGN_BIT
         greatest, least = max(greatest, difference), min(least, difference)
     below, above = np.uint64(greatest + past), np.uint64(least + past)
-    return np.int64(count), below.view(np.float64), above.view(np.float64)
+    return int(count), below.view(np.float64), above.view(np.float64)
