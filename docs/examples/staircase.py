@@ -19,8 +19,8 @@ itp.staircase.plot(layer, "profiles", left)
 itp.staircase.plot(layer, "time", right)
 
 # %%
-# ``summary`` has a row for each layer. Its ``support`` is the share of the profiles
-# that hold the layer.
+# ``summary`` has a row for each layer. Of the profiles that pass through a layer's
+# salinity, its ``support`` is the share that hold it.
 
 table = itp.staircase.summary(layer)
 columns = ["pressure", "practical_salinity", "thickness", "support"]

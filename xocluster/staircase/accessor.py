@@ -245,8 +245,8 @@ class StaircaseAccessor:
             through its salinity; mean ``thickness`` (dbar);
             mean ``pressure`` (dbar), ``conservative_temperature`` (°C) and
             ``practical_salinity``, each with its ``_std`` and its
-            ``_inter_cluster_range``, which is its range over the distance to the next
-            layer's mean (the paper's Eq. 3.3); ``lateral_density_ratio``
+            ``_inter_cluster_range``, which is its range over the distance to the
+            nearer neighbour's mean (the paper's Eq. 3.3); ``lateral_density_ratio``
             (Eq. 3.2) with its ``_error``, both NaN where the profiles do not fix it;
             ``lateral_density_ratio_published``; ``gradient_ratio``
             (0 if mixed, 1 if not); and ``outlier``, where the published ratio or

@@ -30,7 +30,10 @@ def summary(layers: Layers) -> xr.Dataset:
         "n_profiles": column(
             (counts > 0).sum(axis=0, dtype=np.int32), "profiles that hold the layer"
         ),
-        "support": column(support(layers), "share of profiles that hold the layer"),
+        "support": column(
+            support(layers),
+            "share that hold the layer, of the profiles at its salinity",
+        ),
         "thickness": column(np.nanmean(thickness, axis=0), "mean thickness", "dbar"),
     }
     for quantity, units in PROPERTIES.items():
