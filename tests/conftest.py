@@ -30,8 +30,8 @@ def pytest_collection_modifyitems(items):
     """
 
     def group(item):
-        folder = item.nodeid.split("/")[1]
-        return folder if folder in FIRST else item.nodeid.partition("::")[0]
+        file = item.nodeid.partition("::")[0]
+        return next((part for part in file.split("/") if part in FIRST), file)
 
     places = {name: place for place, name in enumerate(FIRST)}
     items.sort(key=lambda item: places.get(group(item), len(FIRST)))

@@ -12,8 +12,10 @@ import pytest
 import xarray as xr
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster, get_task_stream
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import xocluster as xoc
+from xocluster.parallel import run_tasks
 
 from helpers import in_blocks_of, kill_worker_once, no_computing, serve
 from methods import METHODS, forest, mixture
@@ -151,9 +153,21 @@ for method in METHODS:
     found = dask.compute(*tasks)
     print(all(each.equals(found[0]) for each in found))
 """
-    assert run(program, tmp_path, NUMBA_THREADING_LAYER="workqueue").split() == [
-        "True"
-    ] * len(METHODS)
+    threaded = {"NUMBA_THREADING_LAYER": "workqueue", "OPENBLAS_NUM_THREADS": "2"}
+    assert run(program, tmp_path, **threaded).split() == ["True"] * len(METHODS)
+
+
+def test_tasks_run_with_one_thread_of_blas_and_then_give_the_rest_back():
+    def threads():
+        return {
+            each["num_threads"]
+            for each in threadpool_info()
+            if each["user_api"] == "blas"
+        }
+
+    with threadpool_limits(2, "blas"):
+        assert run_tasks(threads, [()]) == [{1}]
+        assert threads() == {2}
 
 
 def test_an_install_with_nowhere_to_cache_works(tmp_path):

@@ -115,23 +115,21 @@ def against_the_paper():
 
 def lateral_ratio():
     """How often its error holds the truth, −1, on synthetic layers."""
-    for kind, size, n in product(("noise", "drift"), (0, 0.0005, 0.002), (20, 100)):
-        tables = []
+    for fault, size, n in product(
+        ("noise", "drift", "jump"), (5e-4, 1e-3, 2e-3), (20, 100)
+    ):
+        tables, drift = [], np.linspace(-1.7, 1.7, n)
         for seed in range(10):
             itp = xoc.samples.staircase(
                 n_profiles=n, n_layers=10, seed=seed, spacing=0.5
             )
-            noise, drift = (
-                np.random.default_rng(seed).normal(size=n),
-                np.linspace(-1.7, 1.7, n),
-            )
-            itp.salinity.values += size * (noise if kind == "noise" else drift)[:, None]
+            noise = np.random.default_rng(seed).normal(size=n)
+            faults = {"noise": noise, "drift": drift, "jump": np.sign(drift)}
+            itp.salinity.values += size * faults[fault][:, None]
             tables.append(itp.staircase.summary("true_layer").to_dataframe())
         given = pd.concat(tables).dropna(subset="lateral_density_ratio")
-        held = given.eval(
-            "abs(lateral_density_ratio + 1) <= lateral_density_ratio_error"
-        )
-        print(f"{kind} of {size}, {n} profiles: {held.sum()} of the {len(held)} given")
+        held = abs(given.lateral_density_ratio + 1) <= given.lateral_density_ratio_error
+        print(f"{fault} of {size}, {n} profiles: {held.sum()} of the {len(held)} given")
 
 
 def clustering(path, method):

@@ -119,16 +119,24 @@ def principal_slope(haline, thermal):
     return axis[0] / axis[1]
 
 
+def slope_interval(haline, thermal, *intercept):
+    """By Tukey's pseudovalues, from the fifths of the points in order of warmth."""
+    fifth = (stats.rankdata(thermal) - 1) * 5 // len(thermal)
+    terms = np.column_stack([thermal, *intercept])
+    *others, whole = (
+        np.linalg.lstsq(terms[fifth != k], haline[fifth != k], None)[0][0]
+        for k in range(6)
+    )
+    return stats.t.interval(0.95, 4, whole, stats.sem(5 * whole - 4 * np.array(others)))
+
+
 def with_error(haline, thermal):
-    """By Tukey's pseudovalues, from the fifths of the profiles in order of warmth."""
-    fifth = np.floor(np.linspace(0, 5, len(haline), endpoint=False))
-    whole = stats.linregress(thermal, haline).slope
-    pseudo = [
-        5 * whole - 4 * stats.linregress(thermal[fifth != k], haline[fifth != k]).slope
-        for k in range(5)
+    ratio = principal_slope(haline, thermal)
+    ends = np.r_[
+        slope_interval(haline - haline[0], thermal, np.full(len(haline), 1e-5)),
+        slope_interval(np.diff(haline), np.diff(thermal)),
     ]
-    ends = stats.t.interval(0.95, 4, whole, stats.sem(pseudo))
-    error = max(abs(np.array(ends) - (ratio := principal_slope(haline, thermal))))
+    error = max(abs(ends - ratio))
     return (np.nan, np.nan) if error > 1 and error > abs(ratio) / 2 else (ratio, error)
 
 
@@ -139,8 +147,7 @@ def lateral_ratios(own):
         return gsw.alpha(*where), gsw.beta(*where)
 
     alpha, beta = alpha_and_beta(own[STATE].mean())
-    means = own.groupby("profile")[STATE].mean()
-    means = means.sort_values("conservative_temperature")
+    means = own.groupby("profile")[STATE].mean()  # whose numbers rise with time
     physical = with_error(
         beta * gsw.SR_from_SP(means.practical_salinity.to_numpy()),
         alpha * means.conservative_temperature.to_numpy(),

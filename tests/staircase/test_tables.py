@@ -45,27 +45,49 @@ def test_the_lateral_ratio_recovers_the_generators(table):
     np.testing.assert_allclose(table.lateral_density_ratio, -1, atol=0.02)
 
 
-def with_noisy_salinity(size, seed):
+SENSOR_FAULTS = {
+    "noise": np.random.default_rng(0).normal(size=40),
+    "drift": np.linspace(-1.7, 1.7, 40),
+    "jump": np.repeat([-1, 1], 20),
+}
+
+
+def with_faulty_salinity(fault, size, seed):
     itp = xoc.samples.staircase(n_profiles=40, n_layers=10, seed=seed, spacing=0.5)
-    itp.salinity.values += np.random.default_rng(seed).normal(0, size, (40, 1))
-    return itp
+    itp.salinity.values += size * SENSOR_FAULTS[fault][:, None]
+    return itp.staircase.summary("true_layer")
 
 
-@pytest.mark.parametrize("size", [0, 0.0005])
-def test_the_lateral_ratios_error_holds_the_truth(size):
-    tables = (
-        with_noisy_salinity(size, n).staircase.summary("true_layer") for n in range(6)
+@pytest.mark.parametrize("fault", SENSOR_FAULTS)
+def test_the_lateral_ratios_error_holds_the_truth(fault):
+    tables = (with_faulty_salinity(fault, 0.0005, seed) for seed in range(4))
+    table = xr.concat(tables, "cluster").dropna(
+        "cluster", subset=["lateral_density_ratio"]
     )
-    table = xr.concat(tables, "cluster")
-    error = table.lateral_density_ratio_error
-    assert (abs(table.lateral_density_ratio + 1) <= error).mean() > 0.9
-    assert 0.02 + 200 * size < error.median() < 0.15 + 800 * size
+    miss, error = (
+        abs(table.lateral_density_ratio + 1),
+        table.lateral_density_ratio_error,
+    )
+    assert len(miss) > 20
+    assert (miss <= error).mean() > 0.95
+    assert (miss / error).max() > 0.3
 
 
-def test_a_lateral_ratio_that_is_only_salinitys_noise_is_unknown():
-    table = with_noisy_salinity(0.004, 0).staircase.summary("true_layer")
+@pytest.mark.parametrize("fault", SENSOR_FAULTS)
+def test_a_lateral_ratio_that_is_only_the_sensors_is_unknown(fault):
+    table = with_faulty_salinity(fault, 0.005, 9)
     assert table.lateral_density_ratio.isnull().all()
     assert table.lateral_density_ratio_error.isnull().all()
+
+
+def test_the_lateral_ratio_needs_no_times(itp, table):
+    timeless = itp.drop_vars("time").staircase.summary("true_layer")
+    np.testing.assert_allclose(
+        timeless.lateral_density_ratio, table.lateral_density_ratio
+    )
+    assert (
+        timeless.lateral_density_ratio_error <= table.lateral_density_ratio_error + 1e-9
+    ).all()
 
 
 def test_repeated_profiles_leave_the_lateral_ratios_error_alone(itp, table):
@@ -81,7 +103,7 @@ def test_repeated_profiles_leave_the_lateral_ratios_error_alone(itp, table):
 
 def test_a_layer_of_one_density_has_a_lateral_ratio_of_plus_one(itp):
     level = itp.true_layer.clip(0)
-    theta = -0.5 + 0.05 * level + 0.02 * np.sin(itp.profile)
+    theta = -0.5 + 0.05 * level + 0.0005 * itp.profile
     density = gsw.rho(34.4 + 0.015 * level, -0.5 + 0.05 * level, 250)
     salinity = gsw.SP_from_SR(gsw.SA_from_rho(density, theta, 250))
     dims, known = itp.salinity.dims, itp.salinity.notnull()

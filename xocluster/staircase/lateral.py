@@ -1,8 +1,11 @@
 """The lateral density ratio: βδS/αδΘ along a layer, the paper's Eq. 3.2."""
 
+from collections.abc import Callable
+
 import gsw
 import numpy as np
 
+from xocluster.cf import in_seconds
 from xocluster.staircase.features import SALINITY, TEMPERATURE
 from xocluster.staircase.layers import Layers
 
@@ -34,8 +37,14 @@ def lateral_ratios(layers: Layers) -> np.ndarray:
     haline = (beta * gsw.SR_from_SP(layers.profile_means(SALINITY))).T
     thermal = (alpha * layers.profile_means(TEMPERATURE)).T
     present = layers.profile_sums(layers.is_trusted).T > 0
+    time = layers.profiles.stamp("time")
+    seconds = (
+        np.full(len(layers.profiles), np.nan)
+        if time is None
+        else in_seconds(time).values
+    )
     found = [
-        _with_error(x[rows], y[rows])
+        _with_error(x[rows], y[rows], seconds[rows])
         for x, y, rows in zip(haline, thermal, present, strict=True)
     ]
     return np.reshape(found, (-1, 2)).T
@@ -49,29 +58,46 @@ def _total_slope(haline: np.ndarray, thermal: np.ndarray) -> float:
     return float(np.tan(np.arctan2(2 * mixed, along - across) / 2))
 
 
-def _with_error(haline: np.ndarray, thermal: np.ndarray) -> tuple[float, float]:
+def _with_error(
+    haline: np.ndarray, thermal: np.ndarray, seconds: np.ndarray
+) -> tuple[float, float]:
     """The total slope and its error; NaN if the points do not fix a line.
 
-    That slope takes both axes to be as noisy, and noise in salinity alone steepens it
-    without limit. So the error reaches to the far end of the ordinary slope's interval.
+    Noise in salinity steepens that slope without limit, but not the ordinary one. A
+    sensor's drift tilts both, but hardly that of the changes from cast to cast. So the
+    error reaches to the far ends of those two slopes' intervals.
     """
-    from scipy.special import stdtrit
-
     if len(np.unique(thermal)) < N_PARTS:
         return np.nan, np.nan
-    thermal, haline = np.unique(np.c_[thermal, haline], axis=0).T
-    # Neighbours on the track share their errors, and are alike in temperature too.
-    part = np.arange(len(thermal)) * N_PARTS // len(thermal)
-    others = [
-        _ordinary_slope(haline[part != k], thermal[part != k]) for k in range(N_PARTS)
-    ]
-    reach = stdtrit(N_PARTS - 1, 0.975) * np.sqrt(N_PARTS - 1) * np.std(others)
-    ratio = _total_slope(haline, thermal)
-    error = abs(ratio - _ordinary_slope(haline, thermal)) + reach
+    in_turn = np.lexsort((haline, thermal, seconds))
+    points, has_time = np.c_[thermal, haline][in_turn], ~np.isnan(seconds[in_turn])
+    originals = np.sort(np.unique(points, axis=0, return_index=True)[1])
+    points, has_time = points[originals], has_time[originals]
+    ratio = _total_slope(points[:, 1], points[:, 0])
+    ends = _interval(_slope_through_mean, points)
+    if len(changes := np.diff(points[has_time], axis=0)) >= N_PARTS:
+        ends = np.r_[ends, _interval(_slope_through_zero, changes)]
+    error = np.abs(ends - ratio).max()
     is_known = error <= max(MOST_ERROR, MOST_SHARE * abs(ratio))
     return (ratio, error) if is_known else (np.nan, np.nan)
 
 
-def _ordinary_slope(haline: np.ndarray, thermal: np.ndarray) -> float:
-    (_, mixed), (_, along) = np.cov(haline - haline[0], thermal)
-    return mixed / along
+def _slope_through_zero(points: np.ndarray) -> float:
+    x, y = points.T
+    return x @ y / (x @ x) if x.any() else np.nan
+
+
+def _slope_through_mean(points: np.ndarray) -> float:
+    return _slope_through_zero(points - points.mean(axis=0))
+
+
+def _interval(slope: Callable[[np.ndarray], float], points: np.ndarray) -> np.ndarray:
+    """The 95% interval of a slope through (thermal, haline) rows, by the jackknife."""
+    from scipy.special import stdtrit
+
+    # Neighbours on the track share their errors, and are alike in temperature too.
+    points = points[np.argsort(points[:, 0], kind="stable")]
+    part = np.arange(len(points)) * N_PARTS // len(points)
+    spread = np.std([slope(points[part != each]) for each in range(N_PARTS)])
+    reach = stdtrit(N_PARTS - 1, 0.975) * np.sqrt(N_PARTS - 1) * spread
+    return slope(points) + np.array([-reach, reach])

@@ -24,7 +24,7 @@ class Clustering(NamedTuple):
 
 
 def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
-    """Squared core distances in tree order, a row for each of the rising `ranks`."""
+    """Squared core distances in tree order, a row for each of the `ranks`."""
     cores, n_nodes = np.empty((len(ranks), len(tree.x))), len(tree.start)
 
     def fill(task: tuple[int, int]) -> None:
