@@ -66,6 +66,7 @@ def layers(route):
             min_cluster_size=MIN_POINTS,
             min_samples=MIN_POINTS + (route == "hdbscan_rs"),
             cluster_selection_method="leaf",
+            **({"core_dist_n_jobs": 1} if route == "hdbscan" else {}),
         )
         return np.asarray(peer.fit_predict(points))
 
