@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable)
+# For counters that one kernel passes to another. Numba gives a plain 0 a type of its
+# own, and would compile the other kernel a second time for it.
+ZERO = cast(int, np.int64(0))
 
 
 def _compiled(function: Function, **more: Any) -> Function:

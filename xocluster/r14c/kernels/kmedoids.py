@@ -6,7 +6,7 @@ with a few candidates, each scored against all the rows.
 
 import numpy as np
 
-from xocluster.kernels.compiling import kernel, lean_kernel
+from xocluster.kernels.compiling import ZERO, kernel, lean_kernel
 from xocluster.r14c.kernels.distances import (
     blocks,
     distances,
@@ -69,7 +69,7 @@ def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -
     """
     n, k = len(matrix), len(medoids)
     nearest, first, second = _assigned(matrix, medoids)
-    candidate = unimproved = 0
+    candidate = unimproved = ZERO
     while unimproved < n:
         changes = np.zeros((k + 1, min(SIDE_BY_SIDE, n - candidate)))
         _add_changes(matrix, candidate, weights, nearest, first, second, changes)

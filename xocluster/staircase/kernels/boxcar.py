@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xocluster.kernels.compiling import kernel
+from xocluster.kernels.compiling import ZERO, kernel
 
 # Lets a window end on a profile's last sample whatever the rounding, in dbar.
 END_TOLERANCE = 1e-9
@@ -56,7 +56,7 @@ def _smooth_run(
     for i in range(1, len(values)):
         height = (values[i] + values[i - 1]) / 2 - base
         area[i] = area[i - 1] + height * (pressure[i] - pressure[i - 1])
-    above = below = 0
+    above = below = ZERO
     for i in range(len(values)):
         top, bottom = pressure[i] - window / 2, pressure[i] + window / 2
         if top < pressure[0] - END_TOLERANCE or bottom > pressure[-1] + END_TOLERANCE:

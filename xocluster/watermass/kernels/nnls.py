@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.kernels.compiling import lean_kernel
+from xocluster.kernels.compiling import ZERO, lean_kernel
 
 # A pivot below this share of its diagonal marks a column that depends on others.
 DEPENDENT = 1e-13
@@ -78,7 +78,7 @@ def solve(w: Workspace, size: int) -> int:
         for j in range(n):
             w.gains[j] *= w.signs[j] if w.x[j] == 0 else 0.0
         while True:
-            best, most = -1, ROUNDING * scale
+            best, most = ZERO - 1, ROUNDING * scale
             for j in range(n):
                 # Among equal gains, as at the start, the shortest column fits best.
                 if w.gains[j] > most or (
@@ -100,7 +100,7 @@ def solve(w: Workspace, size: int) -> int:
 def _descend(w: Workspace, size: int) -> int:
     """Move to the free columns' optimum, dropping those that reach zero on the way."""
     while True:
-        step, blocking = 1.0, -1
+        step, blocking = 1.0, ZERO - 1
         for i in range(size - 1, -1, -1):
             value = w.forward[i] * w.pivots[i]
             for j in range(i + 1, size):

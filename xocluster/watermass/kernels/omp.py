@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.kernels.compiling import lean_kernel
+from xocluster.kernels.compiling import ZERO, lean_kernel
 from xocluster.watermass.kernels.nnls import Workspace, extend, solve, workspace
 
 # A column whose gradient is within this of zero may be able to join at no cost.
@@ -78,6 +78,8 @@ class _Scratch(NamedTuple):
 
 def solve_samples(problem: Problem, inputs: Inputs, with_bounds: bool) -> Answers:
     """Solve each sample."""
+    # Any other memory layout would compile the whole solver again.
+    inputs = Inputs(*map(np.ascontiguousarray, inputs))
     n_rows, n_tracers = inputs.tracers.shape
     mass = np.r_[problem.masses, np.full(len(problem.ratios), -1)]
     n = len(mass)
@@ -259,7 +261,7 @@ def _set_up(sample: np.ndarray, s: _Scratch, w: Workspace) -> None:
 def _optimum(problem: Problem, w: Workspace, s: _Scratch, best: np.ndarray) -> bool:
     """Put the best of the cones in `best`; say if its columns are clearly apart."""
     n_types, n = len(problem.masses), len(best)
-    most, size, is_apart = -np.inf, 0, False
+    most, size, is_apart = -np.inf, ZERO, False
     for i in range(n):
         w.x[i], w.signs[i] = 0.0, s.allowed[i]
     for cone in range(int(s.settings[N_CONES])):
@@ -304,7 +306,7 @@ def _doubt(
             not x[j] and s.allowed[j] and abs(w.gains[j]) <= FREE_OF_COST * total
         )
         is_apart &= not w.gains[j]
-    size, doubt = 0, UNIQUE
+    size, doubt = ZERO, UNIQUE
     for turn in range(0 if is_apart else 2 * n):
         column = n - 1 - turn % n  # the terms first; those in use, then the others
         if not (x[column] if turn < n else w.gains[column]):
