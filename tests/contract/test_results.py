@@ -67,27 +67,20 @@ def test_missing_data_is_not_analysed(method, ds, labels):
     assert (method.cluster(holed).isel({dim: 3}) == -2).all()
 
 
-def test_the_input_is_never_changed(method, ds):
-    own = ds.copy(deep=True)
+def test_the_input_is_never_changed_and_passes_on_no_attrs_or_packing(method, ds):
+    own, before = ds.copy(deep=True), method.sample()
+    for each in (own, before):
+        each[method.measured[0]].attrs["valid_max"] = 41_000.0
+        each[method.measured[0]].encoding = {"dtype": "int16", "scale_factor": 0.5}
     for variable in own.variables.values():
         variable.values.flags.writeable = False
-    all_results(method, own)
-    xr.testing.assert_identical(own, method.sample())
-    assert all(
-        own[name].encoding == v.encoding
-        for name, v in method.sample().variables.items()
-    )
-
-
-def test_results_inherit_no_attrs_or_packing(method, ds):
-    packed = ds.copy(deep=True)
-    packed[method.measured[0]].attrs["valid_max"] = 41_000.0
-    packed[method.measured[0]].encoding = {"dtype": "int16", "scale_factor": 0.5}
-    for result in all_results(method, packed):
+    for result in all_results(method, own):
         arrays = result.values() if isinstance(result, xr.Dataset) else [result]
         for array in arrays:
             assert "valid_max" not in array.attrs
             assert "scale_factor" not in array.encoding
+    xr.testing.assert_identical(own, before)
+    assert all(own[name].encoding == v.encoding for name, v in before.variables.items())
 
 
 def test_results_reload_identical(results, tmp_path):
