@@ -35,8 +35,9 @@ def layer_maps(
             ):
                 chosen = other
         if 0 <= chosen < n:
-            n_known = 3 if layers[chosen, 4] < 0 else 5
-            maps[:n_known, j, i] = layers[chosen, :n_known]
+            # A loop, since assigning a slice takes seconds to compile.
+            for known in range(3 if layers[chosen, 4] < 0 else 5):
+                maps[known, j, i] = layers[chosen, known]
     return maps
 
 
