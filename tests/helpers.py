@@ -14,6 +14,8 @@ from distributed import Worker, get_worker
 
 # For input that loses over a tenth of its samples; the contract tests that warning.
 lossy = pytest.mark.filterwarnings("ignore:Left out")
+# For contract tests whose path through blocks is tried by another test.
+only_whole = pytest.mark.parametrize("ds", ["whole"], indirect=True)
 
 
 def parameters(result):

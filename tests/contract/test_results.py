@@ -15,6 +15,7 @@ from helpers import (
     cf_errors,
     in_blocks_of,
     no_computing,
+    only_whole,
     parameters,
     reloaded,
     shuffled,
@@ -89,10 +90,6 @@ def test_results_reload_identical(results, tmp_path):
         xr.testing.assert_identical(again, result)
 
 
-# Blocks change no value or attribute, so what is only read from results is tried once.
-only_whole = pytest.mark.parametrize("ds", ["whole"], indirect=True)
-
-
 @only_whole
 def test_results_are_cf_compliant(ds, labels, results, tmp_path):
     tables = [each for each in results if isinstance(each, xr.Dataset)]
@@ -107,6 +104,7 @@ def test_no_output_hides_an_accessor_or_method(results):
         assert not any(index.nlevels > 1 for index in result.indexes.values())
 
 
+@only_whole
 def test_follow_ups_take_reloaded_labels_by_name(method, ds, labels, tmp_path):
     fresh = method.on(ds).summary(labels)
     again = method.on(reloaded(ds.assign(saved=labels), tmp_path)).summary("saved")
@@ -173,6 +171,7 @@ def test_summaries_count_their_samples(method, ds, labels):
     )
 
 
+@only_whole
 def test_names_overrides_the_search(method, ds, labels):
     variable, quantity = method.measured
     renamed = ds.rename({variable: "odd"})
@@ -196,6 +195,7 @@ def test_per_sample_work_stays_lazy(method, ds):
         xr.testing.assert_allclose(lazy.compute(), eager, rtol=1e-9, atol=1e-12)
 
 
+@only_whole
 def test_plots_draw_on_the_given_axes(method, ds, labels):
     if "time" in labels.dims:
         ds, labels = ds.isel(time=0), labels.isel(time=0)

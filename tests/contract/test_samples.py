@@ -6,7 +6,7 @@ import xarray as xr
 
 import xocluster as xoc
 
-from helpers import as_flat, as_ragged, no_computing, reloaded, shuffled
+from helpers import as_flat, as_ragged, no_computing, only_whole, reloaded, shuffled
 from methods import MEMBERS, METHODS, bottles, floats, forest, fractions, mixture, sea
 
 ELSEWHERE = "does not belong to these samples"
@@ -54,6 +54,7 @@ def found(method, plain):
     return method.cluster(plain)
 
 
+@only_whole
 def test_samples_in_another_order_are_refused_by_every_call(method, plain, found):
     for dim in found.dims:
         for call in follow_ups(method, plain.isel({dim: slice(None, None, -1)}), found):
@@ -77,6 +78,7 @@ def test_assigning_to_sorted_samples_is_caught_later(method, plain, found):
         method.on(wrong).summary("found")
 
 
+@only_whole
 def test_assigning_is_caught_even_where_the_datasets_coordinates_won(
     method, plain, found
 ):
@@ -99,6 +101,7 @@ def test_labels_follow_the_samples_that_they_are_assigned_to(method, plain, foun
     xr.testing.assert_equal(method.cluster(together), shuffled(found, dim))
 
 
+@only_whole
 def test_selecting_alike_in_both_works_and_otherwise_is_refused(method, plain, found):
     dim = found.dims[-1]
     part, shifted = {dim: slice(1, None)}, {dim: slice(None, -1)}
@@ -108,6 +111,7 @@ def test_selecting_alike_in_both_works_and_otherwise_is_refused(method, plain, f
         method.on(plain.isel(shifted)).summary(found.isel(part))
 
 
+@only_whole
 def test_a_corrected_sensor_keeps_its_labels(method, plain, found):
     name, corrected = method.measured[0], plain.copy(deep=True)
     corrected[name] += 0.01
