@@ -67,9 +67,9 @@ def kernel():
     """The signature kernel alone, on random paths."""
     for n in (100, 1000):
         label = f"xocluster, order 3, 2 million points in paths of {n}"
-        own = measure(label, only_signatures, True, n, repeats=10)
+        own = measure(label, only_signatures, True, n)
         label = "pysiglib, also on one thread"
-        measure(label, only_signatures, False, n, against=own, repeats=10)
+        measure(label, only_signatures, False, n, against=own)
 
 
 def iterations(is_ours):

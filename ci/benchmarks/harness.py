@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-# Work that is quicker than this is repeated, and its best time kept.
-BRIEF_SECONDS = 3
+# Work is repeated until it has taken this long in all, and its best time kept.
+ENOUGH_SECONDS = 6
 THREAD_SETTINGS = [
     *(f"{n}_NUM_THREADS" for n in ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")),
     "DASK_NUM_WORKERS",
@@ -42,14 +42,14 @@ def _peak_gigabytes():
 def _run(prepare, arguments, repeats):
     warnings.simplefilter("ignore")
     work, times = prepare(*arguments), []
-    while not times or (len(times) < repeats and min(times) < BRIEF_SECONDS):
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
     return Measurement(min(times), _peak_gigabytes(), result)
 
 
-def timed(prepare, *arguments, repeats=3, threads=None):
+def timed(prepare, *arguments, repeats=10, threads=None):
     """`prepare(*arguments)` sets up, warms up, and returns the work to be timed.
 
     The peak memory is the whole process's: libraries, input and work.

@@ -7,9 +7,11 @@ folder that ``XOCLUSTER_TEST_DATA`` names.
 
 import importlib
 import inspect
+import os
 import re
 import sys
 from pathlib import Path
+from unittest import mock
 
 import harness
 
@@ -37,6 +39,8 @@ if __name__ == "__main__":
             if only in ("", comparison.__name__):
                 print(f"\n{(name := f'{topic}.{comparison.__name__}')}", flush=True)
                 harness.ROWS.clear()
-                comparison()
+                # A dask cluster leaves limits there, which would slow all later work.
+                with mock.patch.dict(os.environ):
+                    comparison()
                 if harness.ROWS:
                     write(name, inspect.getdoc(comparison), harness.ROWS)
