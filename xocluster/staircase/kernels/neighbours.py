@@ -18,7 +18,8 @@ MAX_DEPTH = 64
 RELATIVE_SLACK = 1e-9
 ABSOLUTE_SLACK = 1e-150
 HALVE_EVERY = 4  # guesses, which bounds their number in a clumpy cloud
-ONE, SIGN_BIT = np.uint64(1), np.uint64(63)
+PLAIN_GUESSES = 6  # after these, the bounds close in on actual distances
+ALL_BUT_SIGN = 2**63 - 1
 
 
 class Tree(NamedTuple):
@@ -175,16 +176,20 @@ def _squared_at_rank(
     (n_inside, n_ring), (ring_x, ring_y, squared) = sizes, ring
     for j in range(n_ring):
         squared[j] = (ring_x[j] - x) ** 2 + (ring_y[j] - y) ** 2
+    values = squared[:n_ring]
     low, high, n_low, n_high, n_guesses = 0.0, np.inf, 0, 0, 0
     while low < high:
-        count, below, above = _split_at(squared[:n_ring], guess)
-        count, n_guesses = count + n_inside, n_guesses + 1
-        if count == rank or count == rank + 1:
-            return above if count == rank else below
+        count, n_guesses = n_inside + _count_within(values, guess), n_guesses + 1
+        if count == rank:
+            return _next_above(values, guess)
+        if count == rank + 1:
+            return _last_within(values, guess)
+        # Equal distances can straddle the rank, so that no count hits it.
+        is_stuck = n_guesses > PLAIN_GUESSES
         if count < rank:
-            low, n_low = above, count
+            low, n_low = _next_above(values, guess) if is_stuck else guess, count
         else:
-            high, n_high = below, count
+            high, n_high = _last_within(values, guess) if is_stuck else guess, count
         # In an even cloud, the count grows as the squared distance does.
         if high == np.inf:
             guess = low * (rank + 0.5) / (n_low + 0.5)
@@ -197,17 +202,32 @@ def _squared_at_rank(
 
 
 @lean_kernel
-def _split_at(values: np.ndarray, limit: float) -> tuple[int, float, float]:
-    """How many `values` are at most `limit`, the greatest of them, and the next.
+def _count_within(values: np.ndarray, limit: float) -> int:
+    count = 0
+    for j in range(len(values)):
+        count += values[j] <= limit
+    return count
 
-    Positive floats sort as their bits do, and only integers' extremes vectorise.
-    Unsigned differences wrap, which puts the two that are wanted at the extremes.
+
+@lean_kernel
+def _next_above(values: np.ndarray, limit: float) -> float:
+    """The least of the `values` above `limit`, of which there must be one.
+
+    Positive floats sort as their bits do, and only integers' minima vectorise.
+    Without its sign, a negative difference exceeds every positive one.
     """
-    bits, past = values.view(np.uint64), np.float64(limit).view(np.uint64) + ONE
-    count, greatest, least = np.uint64(0), np.uint64(0), ~np.uint64(0)
+    bits, past = values.view(np.int64), np.float64(limit).view(np.int64) + 1
+    least = ALL_BUT_SIGN
     for j in range(len(bits)):
-        difference = bits[j] - past
-        count += difference >> SIGN_BIT
-        greatest, least = max(greatest, difference), min(least, difference)
-    below, above = np.uint64(greatest + past), np.uint64(least + past)
-    return int(count), below.view(np.float64), above.view(np.float64)
+        least = min(least, (bits[j] - past) & ALL_BUT_SIGN)
+    return np.int64(least + past).view(np.float64)
+
+
+@lean_kernel
+def _last_within(values: np.ndarray, limit: float) -> float:
+    """Likewise, the greatest that is at most `limit`."""
+    bits, last = values.view(np.int64), np.float64(limit).view(np.int64)
+    least = ALL_BUT_SIGN
+    for j in range(len(bits)):
+        least = min(least, (last - bits[j]) & ALL_BUT_SIGN)
+    return np.int64(last - least).view(np.float64)
