@@ -61,7 +61,7 @@ def in_turn(path):
 
 
 def argo():
-    """6,868 real profiles in one file, in seconds of processor time."""
+    """One compressed file of 6,868 Argo profiles: the best CPU time of five rounds."""
     path = real("argo", "argo_floats_prof.nc")
     least = [Measurement(own, None, None) for own in timed(in_turn, path).result]
     for label, own in zip(ROUTES, least, strict=True):
