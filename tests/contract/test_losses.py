@@ -114,6 +114,16 @@ def test_causes_add_up_and_each_sample_counts_once():
         fractions(table)
 
 
+def test_causes_past_the_fourth_are_counted_together():
+    table = bottles().isel(bottle=slice(200))
+    number = xr.DataArray(np.arange(200), dims="bottle")
+    for place, name in enumerate(["oxygen", "phosphate", "nitrate"]):
+        table = flagged(table, name, number // 10 == place)
+        table[name] = table[name].where(number // 3 != 20 + place)
+    with left_out(39, 200, "(10 have.*){3}; 3 lack .*; and 6 for other reasons"):
+        fractions(table)
+
+
 def test_a_missing_penalty_is_named():
     table = bottles()
     penalty = xr.where(table.depth > 1000, np.nan, 0)

@@ -42,6 +42,8 @@ class Tally(NamedTuple):
             return
         ranked = sorted(causes, key=causes.__getitem__, reverse=True)[:CAUSES_SHOWN]
         why = "; ".join(f"{causes[cause]:,} {cause}" for cause in ranked)
+        if n_others := n_lost - sum(map(causes.__getitem__, ranked)):
+            why += f"; and {n_others:,} for other reasons"
         if n_lost >= total:
             raise InputError(
                 f"None of the {total:,} {what} that hold data can be analysed: {why}."
