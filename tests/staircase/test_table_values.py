@@ -130,11 +130,15 @@ def slope_interval(haline, thermal, *intercept):
     return stats.t.interval(0.95, 4, whole, stats.sem(5 * whole - 4 * np.array(others)))
 
 
-def with_error(haline, thermal):
+def with_error(haline, thermal, hours):
+    def unsteady(values):
+        changes, waits = np.diff(values), np.diff(hours)
+        return changes - waits * np.average(changes / waits, weights=waits**2)
+
     ratio = principal_slope(haline, thermal)
     ends = np.r_[
         slope_interval(haline - haline[0], thermal, np.full(len(haline), 1e-5)),
-        slope_interval(np.diff(haline), np.diff(thermal)),
+        slope_interval(unsteady(haline), unsteady(thermal)),
     ]
     error = max(abs(ends - ratio))
     return (np.nan, np.nan) if error > 1 and error > abs(ratio) / 2 else (ratio, error)
@@ -151,6 +155,7 @@ def lateral_ratios(own):
     physical = with_error(
         beta * gsw.SR_from_SP(means.practical_salinity.to_numpy()),
         alpha * means.conservative_temperature.to_numpy(),
+        np.unique(own.time).astype("datetime64[h]").astype(float),
     )
     alpha, beta = alpha_and_beta(own)
     published = principal_slope(

@@ -80,6 +80,42 @@ def test_a_lateral_ratio_that_is_only_the_sensors_is_unknown(fault):
     assert table.lateral_density_ratio_error.isnull().all()
 
 
+def lateral_table(warming, salinity_fault, **coords):
+    """Of 40 casts of the same layers, whose true ratio is −1."""
+    itp = xoc.samples.staircase(n_profiles=40, n_layers=10, spacing=0.5)
+    for name in ("temperature", "salinity", "pressure", "true_layer"):
+        itp[name].values[:] = itp[name].values[0]
+    salinity, temperature = itp.salinity.values, itp.temperature.values
+    midway = temperature + warming[:, None] / 2
+    slope = gsw.alpha_on_beta(gsw.SR_from_SP(salinity), midway, itp.pressure.values)
+    salinity += salinity_fault[:, None] - gsw.SP_from_SR(slope) * warming[:, None]
+    temperature += warming[:, None]
+    return itp.assign_coords(coords).staircase.summary("true_layer")
+
+
+def assert_the_fault_shows_in_the_error(table):
+    miss = abs(table.lateral_density_ratio + 1)
+    assert (miss > 0.2).all()
+    np.testing.assert_allclose(table.lateral_density_ratio_error, miss, atol=0.06)
+
+
+def test_a_steady_drift_in_steadily_warming_water_is_not_taken_for_a_ratio():
+    ramp = np.linspace(0, 1, 40)
+    assert lateral_table(0.05 * ramp, 0.005 * ramp).lateral_density_ratio.isnull().all()
+    eddies = 0.0005 * SENSOR_FAULTS["noise"]
+    assert_the_fault_shows_in_the_error(
+        lateral_table(0.05 * ramp + eddies, 0.002 * ramp)
+    )
+
+
+def test_an_offset_between_instruments_that_take_turns_is_not_taken_for_a_ratio():
+    second = np.arange(40) % 2
+    warming = 0.08 * second + 0.005 * SENSOR_FAULTS["noise"]
+    assert_the_fault_shows_in_the_error(
+        lateral_table(warming, 0.002 * second, platform=("profile", second))
+    )
+
+
 def test_the_lateral_ratio_needs_no_times(itp, table):
     timeless = itp.drop_vars("time").staircase.summary("true_layer")
     np.testing.assert_allclose(
@@ -103,7 +139,7 @@ def test_repeated_profiles_leave_the_lateral_ratios_error_alone(itp, table):
 
 def test_a_layer_of_one_density_has_a_lateral_ratio_of_plus_one(itp):
     level = itp.true_layer.clip(0)
-    theta = -0.5 + 0.05 * level + 0.0005 * itp.profile
+    theta = -0.5 + 0.05 * level + 0.01 * np.sin(itp.profile)
     density = gsw.rho(34.4 + 0.015 * level, -0.5 + 0.05 * level, 250)
     salinity = gsw.SP_from_SR(gsw.SA_from_rho(density, theta, 250))
     dims, known = itp.salinity.dims, itp.salinity.notnull()

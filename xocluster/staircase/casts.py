@@ -53,7 +53,7 @@ class Casts:
 def describe_casts(ds: xr.Dataset, steps: Steps, names: Names | None) -> Casts:
     """Read the instruments and directions, and find those that are not stated."""
     profiles, named = steps.profiles, checked_names(ds, names)
-    instrument, platforms, platform = _instruments(ds, profiles, named.get("platform"))
+    instrument, platforms, platform = find_instruments(ds, profiles, names)
     way, direction = _stated_ways(ds, profiles, named.get("direction"))
     original, in_order = _originals_in_order(profiles, instrument)
     unit, is_down = salinity_unit(steps), way == DOWN
@@ -101,9 +101,11 @@ def salinity_ends(profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def _instruments(
-    ds: xr.Dataset, profiles: Profiles, named: Sequence[str] | None
+def find_instruments(
+    ds: xr.Dataset, profiles: Profiles, names: Names | None
 ) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
+    """Each profile's place among the instruments, their names, and the variable."""
+    named = checked_names(ds, names).get("platform")
     for name in named or platform_columns(ds):
         if (values := _of_profiles(ds, profiles, name, bool(named))) is not None:
             codes, distinct = pd.factorize(values, sort=True)

@@ -6,6 +6,7 @@ import gsw
 import numpy as np
 
 from xocluster.cf import in_seconds
+from xocluster.staircase.casts import find_instruments
 from xocluster.staircase.features import SALINITY, TEMPERATURE
 from xocluster.staircase.layers import Layers
 
@@ -43,8 +44,9 @@ def lateral_ratios(layers: Layers) -> np.ndarray:
         if time is None
         else in_seconds(time).values
     )
+    instrument = find_instruments(layers.ds, layers.profiles, layers.given.names)[0]
     found = [
-        _with_error(x[rows], y[rows], seconds[rows])
+        _with_error(x[rows], y[rows], seconds[rows], instrument[rows])
         for x, y, rows in zip(haline, thermal, present, strict=True)
     ]
     return np.reshape(found, (-1, 2)).T
@@ -59,27 +61,45 @@ def _total_slope(haline: np.ndarray, thermal: np.ndarray) -> float:
 
 
 def _with_error(
-    haline: np.ndarray, thermal: np.ndarray, seconds: np.ndarray
+    haline: np.ndarray, thermal: np.ndarray, seconds: np.ndarray, instrument: np.ndarray
 ) -> tuple[float, float]:
     """The total slope and its error; NaN if the points do not fix a line.
 
     Noise in salinity steepens that slope without limit, but not the ordinary one. A
-    sensor's drift tilts both, but hardly that of the changes from cast to cast. So the
-    error reaches to the far ends of those two slopes' intervals.
+    sensor's drift or offset tilts both, but hardly that of the unsteady changes from
+    cast to cast. So the error reaches to the far ends of those two slopes' intervals.
     """
     if len(np.unique(thermal)) < N_PARTS:
         return np.nan, np.nan
     in_turn = np.lexsort((haline, thermal, seconds))
-    points, has_time = np.c_[thermal, haline][in_turn], ~np.isnan(seconds[in_turn])
+    points = np.c_[thermal, haline][in_turn]
     originals = np.sort(np.unique(points, axis=0, return_index=True)[1])
-    points, has_time = points[originals], has_time[originals]
+    points, kept = points[originals], in_turn[originals]
+    changes = _unsteady_changes(points, seconds[kept], instrument[kept])
     ratio = _total_slope(points[:, 1], points[:, 0])
     ends = _interval(_slope_through_mean, points)
-    if len(changes := np.diff(points[has_time], axis=0)) >= N_PARTS:
+    if len(changes) >= N_PARTS:
         ends = np.r_[ends, _interval(_slope_through_zero, changes)]
     error = np.abs(ends - ratio).max()
     is_known = error <= max(MOST_ERROR, MOST_SHARE * abs(ratio))
     return (ratio, error) if is_known else (np.nan, np.nan)
+
+
+def _unsteady_changes(
+    points: np.ndarray, seconds: np.ndarray, instrument: np.ndarray
+) -> np.ndarray:
+    """The changes between each instrument's casts, less their steady rate in time.
+
+    A steady drift in salinity cannot be told from a ratio where the water also warms
+    steadily, so only what is left says anything.
+    """
+    found = [np.empty((0, 2))]
+    for each in np.unique(instrument):
+        own = (instrument == each) & ~np.isnan(seconds)
+        changes, waits = np.diff(points[own], axis=0), np.diff(seconds[own])[:, None]
+        if len(changes) > 1:
+            found.append(changes - waits @ np.linalg.lstsq(waits, changes, None)[0])
+    return np.concatenate(found)
 
 
 def _slope_through_zero(points: np.ndarray) -> float:

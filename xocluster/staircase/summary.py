@@ -56,7 +56,7 @@ def summary(layers: Layers) -> xr.Dataset:
     table |= {
         "lateral_density_ratio": column(ratio, "lateral density ratio"),
         "lateral_density_ratio_error": column(
-            error, "bound on the error of the lateral density ratio"
+            error, "cautious error of the lateral density ratio"
         ),
         "lateral_density_ratio_published": column(
             published, "lateral density ratio with α and β taken at each point"
