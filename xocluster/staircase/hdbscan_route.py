@@ -93,6 +93,7 @@ def run_trials(
         return
     _require_enough(points, min_points[-1])
     # Ties in distance are everywhere, so the order is made the data's own.
+    # Two sorts are quicker than `lexsort`, since the first need not be stable.
     chosen = np.flatnonzero(points.analysed)
     chosen = chosen[np.argsort(points.anomaly[chosen])]
     chosen = chosen[np.argsort(points.profiles[SALINITY][chosen], kind="stable")]
