@@ -1,7 +1,7 @@
 """Where samples lie: profiles and casts, grids and their cells, and the sphere."""
 
 from xocluster.geometry.casts import platform_columns
-from xocluster.geometry.cell_sizes import level_bounds
+from xocluster.geometry.cell_sizes import cell_edges, level_bounds
 from xocluster.geometry.columns import RESULT, Columns
 from xocluster.geometry.grids import Grid, find_grid, vertical_dim
 from xocluster.geometry.joins import Fold

@@ -41,14 +41,45 @@ def _tile(ends: np.ndarray, centres: np.ndarray) -> bool:
     return bool(is_tiling and ((ends[:, 0] <= centres) & (centres <= ends[:, 1])).all())
 
 
-def halfway(centres: np.ndarray, lone: float) -> np.ndarray:
-    """The ends of cells that reach halfway to their neighbours, but not into a gap.
+def cell_ends(centres: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The two ends of each cell along the last axis, half a step from its centre.
 
-    A single cell is `lone` wide.
+    A cell that has a step on one side only reaches as far on the other.
     """
-    steps = usual_steps(np.diff(centres)) if len(centres) > 1 else np.array([lone])
-    before, after = np.r_[steps[0], steps], np.r_[steps, steps[-1]]
-    return centres[:, None] + np.column_stack([-before, after])[: len(centres)] / 2
+    beyond = np.full((*centres.shape[:-1], 1), np.nan, np.result_type(steps, "f4"))
+    halves = np.concatenate([beyond, steps / 2, beyond], axis=-1)
+    before, after = halves[..., :-1], halves[..., 1:]
+    return (
+        centres - np.where(np.isnan(before), after, before),
+        centres + np.where(np.isnan(after), before, after),
+    )
+
+
+def cell_edges(centres: np.ndarray, turn: float = 0) -> np.ndarray:
+    """The edges that cells share, and so one more than the centres along every axis.
+
+    With a `turn`, such as 360 for longitudes, each step goes the shorter way round.
+    An edge beside a missing centre is missing. A lone cell is 1 wide.
+    """
+    for axis in range(centres.ndim):
+        lines = np.moveaxis(centres, axis, -1)
+        if lines.shape[-1] == 1:
+            edges = lines + np.array([-0.5, 0.5]) * (np.ptp(lines) == 0)
+        else:
+            steps = np.diff(lines)
+            steps = (steps + turn / 2) % turn - turn / 2 if turn else steps
+            starts, stops = cell_ends(lines, steps)
+            stops[..., :-1][np.isnan(steps)] = np.nan
+            edges = np.concatenate([starts[..., :1], stops], axis=-1)
+        centres = np.moveaxis(edges, -1, axis)
+    return centres
+
+
+def axis_ends(centres: np.ndarray) -> np.ndarray:
+    """The ends of a rising axis's cells, on (cell, 2). None reaches into a gap."""
+    if len(centres) == 1:
+        return cell_edges(centres)[None]
+    return np.column_stack(cell_ends(centres, usual_steps(np.diff(centres))))
 
 
 def curvilinear_areas(vectors: np.ndarray) -> np.ndarray:
@@ -100,7 +131,7 @@ def level_bounds(
     if (ends := stated_level_ends(resolver)) is not None:
         return xr.Variable(depth.dims, ends[:, 0]), xr.Variable(depth.dims, ends[:, 1])
     return xr.apply_ufunc(
-        between_levels,
+        _level_ends,
         depth.to_base_variable(),
         input_core_dims=[[level]],
         output_core_dims=[[level]] * 2,
@@ -111,13 +142,11 @@ def level_bounds(
     )
 
 
-def between_levels(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _level_ends(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Halfway to the next level, and as far beyond the end ones, but not above 0."""
     order = np.argsort(depth, axis=-1, kind="stable")
     rising = np.take_along_axis(depth, order, -1)
-    up = np.diff(rising, prepend=np.nan) / 2
-    down = np.diff(rising, append=np.nan) / 2
-    top = np.maximum(rising - np.where(np.isnan(up), down, up), np.minimum(rising, 0))
-    bottom = rising + np.where(np.isnan(down), up, down)
+    top, bottom = cell_ends(rising, np.diff(rising.astype(float)))
+    top = np.maximum(top, np.minimum(rising, 0))
     back = np.argsort(order, axis=-1)
     return np.take_along_axis(top, back, -1), np.take_along_axis(bottom, back, -1)

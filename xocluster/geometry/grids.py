@@ -10,8 +10,8 @@ import xarray as xr
 from xocluster.cf import Resolver, attribute
 from xocluster.errors import InputError
 from xocluster.geometry.cell_sizes import (
+    axis_ends,
     curvilinear_areas,
-    halfway,
     level_bounds,
     stated_bounds,
 )
@@ -197,7 +197,7 @@ class Grid:
 
     def _rectilinear_areas(self) -> np.ndarray:
         if (ends := self._stated_ends(0)) is None:
-            ends = halfway(self.north.values[self.order[self.dims[0]]], 1)
+            ends = axis_ends(self.north.values[self.order[self.dims[0]]])
         heights = np.diff(np.sin(np.radians(ends.clip(-90, 90))))
         return EARTH_RADIUS**2 * heights * np.radians(self._widths())
 
@@ -207,7 +207,7 @@ class Grid:
         east = self.east.values[self.order[self.dims[1]][: self.n_columns]]
         east = east[0] + (east - east[0]) % 360
         if not self.is_global:
-            return np.diff(halfway(east, 1))[self.originals, 0]
+            return np.diff(axis_ends(east))[self.originals, 0]
         steps = usual_steps(np.diff(east, append=east[0] + 360), is_ring=True)
         return ((steps + np.roll(steps, 1)) / 2)[self.originals]
 

@@ -17,7 +17,7 @@ from xocluster.cf import (
     variables_of,
 )
 from xocluster.errors import InputError
-from xocluster.geometry.cell_sizes import halfway
+from xocluster.geometry.cell_sizes import axis_ends
 from xocluster.geometry.grids import Grid
 from xocluster.geometry.sphere import EARTH_RADIUS
 
@@ -51,7 +51,7 @@ class Plane(Grid):
 
     def _rectilinear_areas(self) -> np.ndarray:
         y, x = self._centres
-        return np.outer(*(np.diff(halfway(each, 1)) for each in (y[:, 0], x[0])))
+        return np.outer(*(np.diff(axis_ends(each)) for each in (y[:, 0], x[0])))
 
     def _stated_ends(self, axis: int) -> None:
         return None
