@@ -3,6 +3,7 @@
 from xocluster.cf.conversion import standardise
 from xocluster.cf.layout import Layout
 from xocluster.cf.levels import parametric_thickness
+from xocluster.cf.links import ancillaries_of, bounds_of, cell_measure_of, with_role
 from xocluster.cf.lookup import Finder, Names, checked_names
 from xocluster.cf.losses import MOST_LEFT_OUT, Losses, Tally, without_faults
 from xocluster.cf.producers import (
