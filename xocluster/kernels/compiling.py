@@ -1,24 +1,20 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled, and kept on disk for the next run."""
 
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable)
-# For counters that one kernel passes to another. Numba gives a plain 0 a type of its
-# own, and would compile the other kernel a second time for it.
+# A counter that one kernel passes to another starts from this. Numba gives a plain 0
+# a separate type, and would compile the other kernel a second time for it.
 ZERO = cast(int, np.int64(0))
-
-
-def _compiled(function: Function, **more: Any) -> Function:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", **more}
-    options["no_cfunc_wrapper"] = True  # which no kernel needs, and is slow to compile
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the install nor the home folder can be written
-        return cast(Function, numba.njit(**options)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -37,3 +33,52 @@ def lean_kernel(function: Function) -> Function:
     So can passing tuples of them, so it is inlined where another kernel calls it.
     """
     return _compiled(function, _nrt=False, forceinline=True)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    dispatcher: Any = numba.njit(
+        function,
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,  # No kernel needs the wrapper, which is slow to compile.
+        **options,
+    )
+    # `cache=True` sets this private attribute, and numba has no public way to choose
+    # the class. If it were renamed, kernels would still run, but compile every time.
+    with suppress(RuntimeError):  # There is no folder that can be written.
+        dispatcher._cache = _HealingCache(function)
+    return dispatcher
+
+
+class _ChecksummedCode(CompileResultCacheImpl):
+    """Stores machine code with zlib's checksum, since damaged code crashes Python."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
+
+
+class _HealingCache(FunctionCache):
+    """Numba's disk cache, whose failure costs a compilation and stops nothing."""
+
+    _impl_class = _ChecksummedCode
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file raises many kinds.
+            self._empty_index()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:  # The disk is full, or the index is still damaged.
+            # The index is written first, and may now name a file of older code.
+            self._empty_index()
+
+    def _empty_index(self) -> None:
+        with suppress(OSError):
+            self.flush()
