@@ -40,7 +40,7 @@ def test_imports_point_down_and_go_through_a_packages_surface():
     tiers = [
         ["demo"],
         ["__init__"],
-        ["samples", "matching"],
+        ["samples"],
         ACCESSORS,
         *([name] for name in SHARED),
         ["kernels", "options", "plotting", "docstrings"],

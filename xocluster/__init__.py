@@ -7,10 +7,9 @@ and ``.r14c`` to every ``xarray.Dataset``.
 from xocluster import otse, r14c, samples, signature, staircase, watermass
 from xocluster.errors import DataWarning, InputError
 from xocluster.io import open_argo, open_itp, open_table, read_curve, write_curve
-from xocluster.matching import match_labels
 from xocluster.r14c.calibration import calibrate
 from xocluster.r14c.local_offsets import delta_r
-from xocluster.results import resolve
+from xocluster.results import match_labels, resolve
 from xocluster.version import __version__
 
 __all__ = [

@@ -16,9 +16,15 @@ from xocluster.r14c.counting import (
     sample_of,
 )
 from xocluster.r14c.features import prepare
-from xocluster.r14c.options import CANDIDATES, METHOD, PARENT_ATTRIBUTE, Options
+from xocluster.r14c.options import CANDIDATES, METHOD, Options
 from xocluster.r14c.partitions import Partition, partitions, ward_tree
-from xocluster.results import NOT_ANALYSED, make_labels, on_samples, take_labels
+from xocluster.results import (
+    NOT_ANALYSED,
+    PARENT_ATTRIBUTE,
+    make_labels,
+    on_samples,
+    take_labels,
+)
 
 
 def partition_provenance(

@@ -23,10 +23,6 @@ METHOD = Method(
 )
 
 
-# Each region's parent, by its number; −1 for a number that is not used.
-PARENT_ATTRIBUTE = "parent"
-
-
 CANDIDATES = range(2, 11)  # numbers of regions
 MOST_CLUSTERS = 200
 

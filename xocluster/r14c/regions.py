@@ -16,9 +16,10 @@ from xocluster.parallel import counted
 from xocluster.r14c.cells import BLOCK_ROWS, Cells, Series, find_cells
 from xocluster.r14c.features import GAPPY, normalised
 from xocluster.r14c.gaps import known_mean, shared_distances
-from xocluster.r14c.options import METHOD, PARENT_ATTRIBUTE, Options
+from xocluster.r14c.options import METHOD, Options
 from xocluster.results import (
     NOT_ANALYSED,
+    PARENT_ATTRIBUTE,
     GivenLabels,
     as_dataset,
     described,

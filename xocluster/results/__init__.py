@@ -1,6 +1,6 @@
 """Making labels, tables and models, and taking them back."""
 
-from xocluster.results.alignment import aligned, look_up
+from xocluster.results.alignment import aligned, look_up, recorded_places, with_places
 from xocluster.results.labels import (
     NOISE,
     NOT_ANALYSED,
@@ -10,10 +10,16 @@ from xocluster.results.labels import (
     make_labels,
     take_labels,
 )
-from xocluster.results.matching import paired, paired_by_area, regridded
+from xocluster.results.matching import (
+    PARENT_ATTRIBUTE,
+    RISING_ATTRIBUTE,
+    SALINITY_ATTRIBUTE,
+    match_labels,
+    paired_by_area,
+    regridded,
+)
 from xocluster.results.models import damaged, make_model, model_arrays
-from xocluster.results.places import recorded_places, with_places
-from xocluster.results.resolved import resolve
+from xocluster.results.quantities import resolve
 from xocluster.results.tables import (
     Method,
     as_array,

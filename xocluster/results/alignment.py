@@ -1,17 +1,324 @@
-"""Joining a result again to the samples that it was made from."""
+"""Where and when each sample is, which is how a result knows its own.
 
-from collections.abc import Collection, Hashable, Mapping
-from typing import Any
+A result carries the Dataset's coordinates. Places that the Dataset holds as data, as
+Argo's files and plain tables do, it records in coordinates of its own. They state
+no units, so that nothing takes them for the Dataset's once the result is assigned.
+"""
 
+import math
+import zlib
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Names
-from xocluster.errors import InputError
-from xocluster.results.places import (
-    differing_coordinate,
-    has_own_places,
-    recorded_places,
+from xocluster.cf import (
+    PLACE_PREFIX,
+    VERTICALS,
+    Names,
+    Resolver,
+    attribute,
+    in_seconds,
+    is_time,
+    map_text,
 )
+from xocluster.errors import InputError
+from xocluster.parallel import as_given, computed, is_lazy, streamed
+from xocluster.results.tables import remembered_names
+
+Result = TypeVar("Result", xr.DataArray, xr.Dataset)
+Sizes = Mapping[Hashable, int]
+
+PLACES = {
+    "latitude": "in degrees north",
+    "longitude": "in degrees east",
+    "time": "in seconds since 1970",
+    "pressure": "in dbar",
+    "depth": "in metres",
+}
+# What the rounding of a file may change: in seconds, and in any other unit.
+TIME_SLACK, SLACK, FLOAT32_SLACK = 1.0, 1e-3, 2e-7
+# The most that correcting a sensor moves a sample: dbar or m, plus a share of its own.
+CORRECTION, CORRECTION_SHARE = 10.0, 0.02
+
+
+FINGERPRINT = "xocluster_samples"
+MOST_FINGERPRINTED = 20_000_000
+
+
+class Place(NamedTuple):
+    """One of `PLACES` as plain numbers, and the variable that it came from."""
+
+    source: str
+    values: xr.Variable
+
+
+def with_places(result: Result, ds: xr.Dataset, sizes: Sizes) -> Result:
+    """A result on `sizes`, with those places that its coordinates do not give."""
+    names = remembered_names(ds, result, None)
+    found = _places(
+        streamed(ds), sizes, names, PLACES, known=result.coords, one_level=True
+    )
+    coords = {}
+    for quantity, (source, values) in found.items():
+        name = PLACE_PREFIX + quantity
+        # Results by cast and by sample may be assigned to one Dataset together.
+        if values.ndim and set(values.dims) != set(ds[source].dims):
+            name += f"_by_{values.dims[-1]}"
+        stored = as_given(ds, values.astype(float if quantity == "time" else "f4"))
+        about = f"{quantity} of the sample, {PLACES[quantity]}"
+        coords[name] = xr.Variable(stored.dims, stored.data, {"long_name": about})
+    result = result.assign_coords(coords)
+    main = result if isinstance(result, xr.DataArray) else next(iter(result.values()))
+    is_indexed = not coords and set(sizes) <= set(result.xindexes)
+    if (
+        not (is_indexed or main.chunks)
+        and math.prod(sizes.values()) <= MOST_FINGERPRINTED
+    ):
+        own = main.coords.to_dataset()
+        known = _places(
+            own, sizes, remembered_names(own, result, None), PLACES
+        ) | _recorded(own, sizes)
+        if places := {q: each.values for q, each in known.items() if each.values.ndim}:
+            main.variable.attrs[FINGERPRINT] = " ".join(
+                _fingerprint(main.variable, places, sizes)
+            )
+    return result
+
+
+def _fingerprint(
+    variable: xr.Variable, places: Mapping[str, xr.Variable], sizes: Sizes
+) -> list[str]:
+    """Sums that neither sorting nor renumbering changes.
+
+    They are the places' names, the number of samples, and checksums of the places
+    with the sizes of the clusters, and of which places each cluster holds.
+    """
+    if extra := [dim for dim in variable.dims if dim not in sizes]:
+        shares = variable.transpose(..., extra[0]).values
+        greatest = np.fmax(shares, -1).argmax(axis=-1)
+        variable = xr.Variable([d for d in variable.dims if d != extra[0]], greatest)
+    keys = xr.Variable((), np.uint64(0))
+    for quantity, values in sorted(places.items()):
+        plain = (
+            values.values.round() if quantity == "time" else values.values.astype("f4")
+        )
+        hashes = pd.util.hash_array(
+            np.nan_to_num(plain, nan=1e30).astype(float).ravel()
+        )
+        keys = keys * np.uint64(3) + xr.Variable(
+            values.dims, hashes.reshape(plain.shape) >> np.uint64(12)
+        )
+    # Of 20 bits each, so that their sums as floats are exact in any order.
+    flat = pd.util.hash_array(keys.set_dims(dict(sizes)).values.ravel()) >> np.uint64(
+        44
+    )
+    groups = pd.factorize(
+        variable.set_dims(dict(sizes)).values.ravel(), use_na_sentinel=False
+    )[0]
+    totals = np.bincount(groups, flat.astype(float))
+    checksums = (
+        f"{zlib.crc32(np.sort(each).astype('<f8').data):08x}"
+        for each in (np.r_[np.bincount(groups), totals.sum()], totals)
+    )
+    return [",".join(sorted(places)), str(len(flat)), *checksums]
+
+
+def has_own_places(
+    ds: xr.Dataset, array: xr.DataArray, sizes: Sizes, names: Names | None
+) -> bool | None:
+    """Whether each cluster still holds its places; None if either was edited or cut.
+
+    Coordinates alone cannot tell, since ``assign`` puts the Dataset's in their stead.
+    """
+    stated = str(array.attrs.get(FINGERPRINT, "")).split()
+    if array.chunks or not _is_whole(array, sizes):
+        return None
+    theirs = _places(streamed(ds), sizes, names, stated[0].split(","), derive=True)
+    places = computed({quantity: each.values for quantity, each in theirs.items()})
+    found = _fingerprint(array.variable, places, sizes)
+    return found == stated if found[:-1] == stated[:-1] else None
+
+
+def _is_whole(array: xr.DataArray, sizes: Sizes) -> bool:
+    stated = str(array.attrs.get(FINGERPRINT, "")).split()
+    return stated[1:2] == [str(math.prod(sizes.values()))]
+
+
+def recorded_places(ds: xr.Dataset | xr.DataArray) -> dict[Any, xr.Variable]:
+    """The coordinates that `with_places` added."""
+    coords = ds.coords.variables.items()
+    return {str(k): v for k, v in coords if str(k).startswith(PLACE_PREFIX)}
+
+
+def differing_coordinate(
+    ds: xr.Dataset,
+    array: xr.DataArray,
+    sizes: Sizes,
+    names: Names | None,
+    *,
+    scalars: bool,
+) -> str | None:
+    """A coordinate of `array` that puts its samples elsewhere than the Dataset's.
+
+    With `scalars`, those that selecting one time or one level leaves count too.
+    """
+    own = array.coords.to_dataset()
+    shared = [
+        name
+        for name in own.variables
+        if name in ds.variables and name not in recorded_places(own)
+    ]
+    differing = [
+        name
+        for name in shared
+        if (own[name].ndim or (scalars and ds[name].size == 1))
+        and not _agree(own.variables[name], ds.variables[name])
+    ]
+    ours = _places(own, sizes, None, PLACES, known=shared) | _recorded(own, sizes)
+    theirs = _places(streamed(ds), sizes, names, ours, derive=True)
+    differing += [
+        source
+        for quantity, (source, values) in ours.items()
+        if quantity in theirs
+        and (scalars or values.ndim)
+        and _apart(values, theirs[quantity].values, quantity).any()
+    ]
+    # Once cut, samples a little deeper may as well be others as the same, corrected.
+    if not differing or (
+        _is_whole(array, sizes) and _is_corrected(ds, own, sizes, names, differing)
+    ):
+        return None
+    return str(differing[0])
+
+
+def _places(
+    ds: xr.Dataset,
+    sizes: Sizes,
+    names: Names | None,
+    wanted: Iterable[str],
+    *,
+    known: Collection[Hashable] = (),
+    derive: bool = False,
+    one_level: bool = False,
+) -> dict[str, Place]:
+    """The `wanted` places on `sizes`, but for those that a `known` variable gives.
+
+    With `one_level`, a pressure makes the depth needless.
+    """
+    found, recorded = {}, _recorded(ds, sizes)
+    # Without dims, it finds positions that vary along each cast, as a glider's do.
+    resolver = cache(lambda dims: Resolver(ds, [], names, dims))
+    for quantity in wanted:
+        if one_level and quantity == "depth" and "pressure" in found:
+            continue
+        if quantity in recorded:
+            found[quantity] = recorded[quantity]
+        for dims in (tuple(sizes), None)[: 1 if quantity in VERTICALS else 2]:
+            with suppress(InputError):
+                source = resolver(dims).finder.find(quantity)
+                if source and source[0] in known:
+                    found.pop(quantity, None)
+                    break
+                if source or derive or quantity not in VERTICALS:
+                    found |= _resolved(resolver(dims), quantity, sizes)
+                    break
+    return found
+
+
+def _resolved(resolver: Resolver, quantity: str, sizes: Sizes) -> dict[str, Place]:
+    values = resolver.variable(quantity)
+    values = in_seconds(values) if quantity == "time" else values
+    if others := [dim for dim in values.dims if dim not in sizes]:
+        if len(others) == values.ndim:
+            return {}  # such as the times of a series, whose label is for them all
+        values = values.fillna(-np.inf).max(others)
+        values = values.where(values > -np.inf)
+    return {quantity: Place(resolver.source_name(quantity), values)}
+
+
+def _recorded(ds: xr.Dataset, sizes: Sizes) -> dict[str, Place]:
+    return {
+        name.removeprefix(PLACE_PREFIX).split("_")[0]: Place(name, variable)
+        for name, variable in recorded_places(ds).items()
+        if set(variable.dims) <= set(sizes)
+    }
+
+
+def _agree(one: xr.Variable, other: xr.Variable) -> bool:
+    """Whether two variables of one name match, but for the rounding of a file."""
+    if one.ndim and set(one.dims) != set(other.dims):
+        return False
+    one = one.to_base_variable()
+    other = other.to_base_variable().squeeze(set(other.dims) - set(one.dims))
+    other = other.transpose(*one.dims)
+    if is_time(one) and is_time(other):
+        is_alike = attribute(one, "units") == attribute(other, "units")
+        if is_alike and one.dtype == other.dtype != object and one.equals(other):
+            return True
+        return not _apart(in_seconds(one), in_seconds(other), "time").any()
+    if one.equals(other):
+        return True
+    if {one.dtype.kind, other.dtype.kind} <= set("fiu"):
+        return "f" in one.dtype.kind + other.dtype.kind and not _apart(one, other).any()
+    return map_text(one, str, object).equals(map_text(other, str, object))
+
+
+def _apart(one: xr.Variable, other: xr.Variable, quantity: str = "") -> np.ndarray:
+    """Where two differ. A place that was masked or flagged in one matches any."""
+    if (
+        is_lazy(one)
+        and is_lazy(other)
+        and one.data.name == other.astype(one.dtype).data.name
+    ):
+        return np.array(False)  # the same work, which need not be done
+    gap = one.astype(float) - other
+    if quantity == "longitude":
+        gap = (gap + 180) % 360 - 180
+    slack = TIME_SLACK if quantity == "time" else SLACK + FLOAT32_SLACK * abs(one)
+    return (abs(gap) > slack).values
+
+
+def _is_corrected(
+    ds: xr.Dataset, own: xr.Dataset, sizes: Sizes, names: Names | None, differing: list
+) -> bool:
+    """Whether only the pressures differ, and as a corrected sensor's would.
+
+    Sorting or selecting moves samples to where others were; a correction does not.
+    """
+    ours = _places(own, sizes, None, PLACES) | _recorded(own, sizes)
+    vertical = [quantity for quantity in ours if quantity in VERTICALS]
+    casts = [
+        each.values for quantity, each in ours.items() if quantity not in VERTICALS
+    ]
+    if not casts or not set(differing) <= {ours[q].source for q in vertical}:
+        return False
+    theirs = _places(streamed(ds), sizes, names, vertical, derive=True)
+    for quantity in vertical:
+        if quantity not in theirs or not ours[quantity].values.ndim:
+            return False
+        *cast, before, now = (
+            each.set_dims(dict(sizes)).values.ravel()
+            for each in (*casts, ours[quantity].values, theirs[quantity].values)
+        )
+        shift = np.abs(now - before)
+        if (shift > CORRECTION + CORRECTION_SHARE * before).any():
+            return False
+        moved = shift > SLACK + FLOAT32_SLACK * before
+        were, are = (
+            pd.util.hash_pandas_object(
+                pd.DataFrame(np.column_stack([*cast, each.astype("f4").round(2)])),
+                index=False,
+            )
+            for each in (before, now)
+        )
+        if moved.any() and are[moved].isin(were).mean() > 0.5:
+            return False
+    return True
 
 
 def look_up(ds: xr.Dataset, option: str, value: Any) -> xr.DataArray:

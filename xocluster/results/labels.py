@@ -10,8 +10,7 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.parallel import elementwise
-from xocluster.results.alignment import aligned, look_up
-from xocluster.results.places import with_places
+from xocluster.results.alignment import aligned, look_up, with_places
 from xocluster.results.tables import Method, as_array, parameters_of, remembered_names
 
 NOISE = -1

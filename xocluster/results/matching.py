@@ -1,5 +1,6 @@
 """Pairing the clusters of two results, and carrying labels to another grid."""
 
+import json
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,15 +9,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Resolver
+from xocluster.cf import Resolver, coordinates_on
 from xocluster.errors import InputError
 from xocluster.geometry import find_grid, unit_vectors
-from xocluster.results.alignment import aligned
+from xocluster.options import positive_number
+from xocluster.results.alignment import aligned, recorded_places
 from xocluster.results.labels import NOT_ANALYSED, as_integers
+from xocluster.results.tables import made_by, parameters_of
+from xocluster.version import __version__
 
 # A place is off a grid if it is farther from it than any cell from these neighbours.
 NEIGHBOURS = 4
 GAIN_STEPS = 2.0**36
+PARENT_ATTRIBUTE = "parent"
 
 
 def paired_by_area(
@@ -147,3 +152,159 @@ def _nearest(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.n
     step = tree.query(tree.data, [min(NEIGHBOURS + 1, tree.n)])[0].max()
     found[placed] = np.where(distance <= step, values[known[nearest]], NOT_ANALYSED)
     return found
+
+
+def match_labels(
+    labels: xr.DataArray, reference: xr.DataArray, *, tolerance: float | None = None
+) -> xr.DataArray:
+    """Renumber `labels` so that each cluster bears the number of its match.
+
+    Clusters are paired one to one for the best total. Staircase layers are paired
+    by mean salinity, so they may come from different deployments. Other labels are
+    paired by the area that they share, once `reference` has been carried to their
+    grid by nearest neighbours on the sphere. A cluster with no match gets a number
+    beyond those of `reference`, so the numbers may have gaps. Layers can be
+    matched along a chain, each result to the last: one number stays one layer.
+
+    Parameters
+    ----------
+    labels : xarray.DataArray
+        The result of ``cluster`` to renumber, fresh or reloaded.
+    reference : xarray.DataArray
+        Another such result, whose numbers are kept.
+    tolerance : float, optional
+        The greatest difference in practical salinity between matched layers. By
+        default, half the median step between the layers of `reference`.
+
+    Returns
+    -------
+    xarray.DataArray
+        `labels`, renumbered, with the number of pairs in ``attrs["n_matched"]``.
+        For maps, ``attrs["overlap"]`` is the share of the area clustered in both
+        that now has the same number in both.
+
+    Examples
+    --------
+    >>> import xocluster as xoc
+    >>> itp = xoc.samples.staircase(n_layers=12)
+    >>> whole = itp.staircase.cluster(min_points=200)
+    >>> deep = itp.staircase.cluster(min_points=200, salinity_range=(34.3, 34.38))
+    >>> int(deep.max()), int(xoc.match_labels(deep, whole).max())
+    (5, 11)
+    """
+    for name, each in (("labels", labels), ("reference", reference)):
+        if not isinstance(each, xr.DataArray):
+            raise InputError(
+                f"{name} must be a DataArray from cluster(), with its attrs."
+            )
+    if len({made_by(labels), made_by(reference)} - {None}) > 1:
+        raise InputError(
+            f"labels came from .{made_by(labels)}, and reference from "
+            f".{made_by(reference)}. Match results of one method; or, to treat one's "
+            "numbers as your own, clear its attrs."
+        )
+    if "flag_meanings" in labels.attrs:
+        raise InputError("Water masses are matched by name already; see flag_meanings.")
+    values = as_integers(labels.variable).values.copy()
+    found: dict[str, Any]
+    if any(map(has_layers, (labels, reference))):
+        numbers, found = paired_by_salinity(labels, reference, tolerance)
+    else:
+        numbers, found = paired_by_area(labels.copy(data=values), reference)
+    if values.max(initial=-1) >= len(numbers):
+        raise InputError(
+            f"labels reach {values.max()}, but were made with {len(numbers)} layers. "
+            "Pass them as cluster() returned them."
+        )
+    values[values >= 0] = numbers[values[values >= 0]]
+    matching = {
+        "tolerance": found.pop("tolerance", None),
+        "reference": parameters_of(reference),
+    }
+    history = (
+        f"{labels.attrs.get('history', '')}\nxocluster {__version__}: match_labels"
+    )
+    attrs = (
+        labels.attrs
+        | found
+        | {
+            "history": history.strip(),
+            "xocluster_parameters": json.dumps(
+                parameters_of(labels) | {"matched": matching}
+            ),
+        }
+    )
+    if PARENT_ATTRIBUTE in attrs and len(used := np.flatnonzero(numbers >= 0)):
+        attrs[PARENT_ATTRIBUTE] = moved = np.full(numbers.max() + 1, np.int32(-1))
+        moved[numbers[used]] = np.atleast_1d(labels.attrs[PARENT_ATTRIBUTE])[used]
+    coords = coordinates_on(labels, labels.dims) | recorded_places(labels)
+    return xr.DataArray(values, coords, labels.dims, labels.name, attrs)
+
+
+# Each layer's mean salinity, by its number; NaN for a number that is not used.
+SALINITY_ATTRIBUTE = "layer_salinity"
+# For each of those, 1 if salinity rises with depth through its staircase, else 0.
+RISING_ATTRIBUTE = "layer_salinity_rises"
+# The two, for every number that a chain of matches has given out.
+CHAIN_PREFIX = "chain_"
+UNKNOWN = -1
+
+
+def has_layers(labels: xr.DataArray) -> bool:
+    return SALINITY_ATTRIBUTE in labels.attrs or made_by(labels) == "staircase"
+
+
+def paired_by_salinity(
+    labels: xr.DataArray, reference: xr.DataArray, tolerance: float | None
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The new number of each layer, and the attrs that the result needs.
+
+    A reference that was itself matched also stands for the layers that it lacked.
+    """
+    own, own_rises = _layers("labels", labels, "")
+    is_chained = CHAIN_PREFIX + SALINITY_ATTRIBUTE in reference.attrs
+    theirs, their_rises = _layers("reference", reference, CHAIN_PREFIX * is_chained)
+    if tolerance is None:
+        rising = pd.Series(theirs).dropna().sort_values()
+        steps = rising.groupby(their_rises[rising.index]).diff().dropna()
+        tolerance = float(steps.median()) / 2 if len(steps) else 0.0
+    else:
+        tolerance = positive_number("tolerance", tolerance)
+    distance = np.abs(own[:, None] - theirs)
+    are_opposed = own_rises[:, None] + their_rises == 1
+    rows, columns = np.nonzero((distance <= tolerance) & ~are_opposed)
+    # Squared, so that two layers never swap partners at equal cost.
+    gains = tolerance**2 - distance[rows, columns] ** 2
+    numbers, chosen = paired(rows, columns, gains, ~np.isnan(own), len(theirs))
+    attrs: dict[str, Any] = {"n_matched": int(chosen.sum()), "tolerance": tolerance}
+    if chosen.any():
+        # Layers that are absent for a while drift with the others.
+        theirs = theirs + np.median(own[rows[chosen]] - theirs[columns[chosen]])
+    used = np.flatnonzero(numbers >= 0)
+    n_own = numbers.max(initial=-1) + 1
+    for key, mine, earlier, unused in (
+        (SALINITY_ATTRIBUTE, own, theirs, np.nan),
+        (RISING_ATTRIBUTE, own_rises, their_rises, np.int8(UNKNOWN)),
+    ):
+        if n_own:
+            attrs[key] = np.full(n_own, unused)
+            attrs[key][numbers[used]] = mine[used]
+        if n_all := max(n_own, len(earlier)):
+            attrs[CHAIN_PREFIX + key] = chain = np.full(n_all, unused)
+            chain[: len(earlier)], chain[numbers[used]] = earlier, mine[used]
+    return numbers, attrs
+
+
+def _layers(
+    option: str, labels: xr.DataArray, prefix: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """By number: each layer's salinity, and whether salinity rises there."""
+    attrs = labels.attrs
+    if prefix + SALINITY_ATTRIBUTE in attrs or attrs.get("n_clusters") == 0:
+        salinity = np.array(attrs.get(prefix + SALINITY_ATTRIBUTE, []), float, ndmin=1)
+        rises = attrs.get(prefix + RISING_ATTRIBUTE, np.full(len(salinity), UNKNOWN))
+        return salinity, np.array(rises, np.int8, ndmin=1)
+    raise InputError(
+        f"{option} must be a DataArray from staircase.cluster, with its attrs: layers "
+        f"are matched by attrs[{SALINITY_ATTRIBUTE!r}]."
+    )

@@ -3,11 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from xocluster.results import as_dataset, cluster_coordinate
+from xocluster.results import SALINITY_ATTRIBUTE, as_dataset, cluster_coordinate
 from xocluster.staircase.features import SALINITY, TEMPERATURE
 from xocluster.staircase.interfaces import coordinates, interfaces, on_profiles
 from xocluster.staircase.layers import Layers
-from xocluster.staircase.matching import SALINITY_ATTRIBUTE
 
 
 def by_profile(layers: Layers) -> xr.Dataset:

@@ -9,7 +9,15 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.errors import InputError, warn
 from xocluster.geometry import Profiles
-from xocluster.results import NOISE, NOT_ANALYSED, aligned, look_up, make_labels
+from xocluster.results import (
+    NOISE,
+    NOT_ANALYSED,
+    RISING_ATTRIBUTE,
+    SALINITY_ATTRIBUTE,
+    aligned,
+    look_up,
+    make_labels,
+)
 from xocluster.staircase.casts import Casts, as_up_casts_see, describe_casts
 from xocluster.staircase.features import (
     SALINITY,
@@ -21,7 +29,6 @@ from xocluster.staircase.features import (
 )
 from xocluster.staircase.hdbscan_route import by_hdbscan
 from xocluster.staircase.linking import link_steps
-from xocluster.staircase.matching import RISING_ATTRIBUTE, SALINITY_ATTRIBUTE
 from xocluster.staircase.options import METHOD, Options
 from xocluster.staircase.steps import Steps, find_steps, step_table
 

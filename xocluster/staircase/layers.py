@@ -12,7 +12,7 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.geometry import Profiles
 from xocluster.parallel import require_memory
-from xocluster.results import NOISE, GivenLabels, take_labels
+from xocluster.results import NOISE, RISING_ATTRIBUTE, GivenLabels, take_labels
 from xocluster.staircase.casts import Casts, as_up_casts_see, describe_casts
 from xocluster.staircase.features import (
     GAP_SHARE,
@@ -22,7 +22,6 @@ from xocluster.staircase.features import (
     read_hydrography,
     smooth,
 )
-from xocluster.staircase.matching import RISING_ATTRIBUTE
 from xocluster.staircase.options import METHOD, Options
 from xocluster.staircase.steps import Steps, find_steps
 
