@@ -1,8 +1,8 @@
 """Finding quantities in CF data as its producers write it, in standard units."""
 
 from xocluster.cf.conversion import standardise
+from xocluster.cf.derive import parametric_thickness
 from xocluster.cf.layout import Layout
-from xocluster.cf.levels import parametric_thickness
 from xocluster.cf.links import ancillaries_of, bounds_of, cell_measure_of, with_role
 from xocluster.cf.lookup import Finder, Names, checked_names
 from xocluster.cf.losses import MOST_LEFT_OUT, Losses, Tally, without_faults

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xocluster.cf.headings import plain_name
 from xocluster.cf.producers import (
     PRODUCERS,
     en4_flags,
@@ -20,6 +19,7 @@ from xocluster.cf.producers import (
     scan_flag,
 )
 from xocluster.cf.quantities import COORDINATES
+from xocluster.cf.units import plain_name
 from xocluster.cf.variables import as_text, attribute, find_name, map_text, variables_of
 from xocluster.errors import InputError
 from xocluster.parallel import checked, elementwise

@@ -8,7 +8,6 @@ from functools import lru_cache
 import xarray as xr
 
 from xocluster.cf import units
-from xocluster.cf.headings import plain_name, units_in
 from xocluster.cf.layout import Layout
 from xocluster.cf.producers import (
     depth_is_sea_floor,
@@ -27,7 +26,7 @@ from xocluster.cf.quantities import (
     conventional_names,
     family,
 )
-from xocluster.cf.units import conversion_for
+from xocluster.cf.units import conversion_for, plain_name, units_in
 from xocluster.cf.variables import attribute, variables_of
 from xocluster.errors import InputError
 from xocluster.parallel import has_values, is_lazy

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import xarray as xr
 
+from xocluster.cf.cleaning import Reading
 from xocluster.cf.conversion import is_fill_value
 from xocluster.cf.quantities import COORDINATES, VERTICALS
-from xocluster.cf.reading import Reading
 from xocluster.errors import InputError, warn
 from xocluster.parallel import as_given, elementwise, is_lazy
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import xarray as xr
 
-from xocluster.cf.headings import plain_name, units_in
+from xocluster.cf.units import plain_name, units_in
 from xocluster.cf.variables import attribute, find_name, map_text
 from xocluster.errors import InputError
 from xocluster.parallel import has_values

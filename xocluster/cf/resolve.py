@@ -8,10 +8,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xocluster.cf.cleaning import Reading, joined, only_water, read
 from xocluster.cf.conversion import ATMOSPHERE
-from xocluster.cf.derive import DERIVATIONS, PLACE, USUAL_DENSITY, per_kilogram
-from xocluster.cf.land import only_water
-from xocluster.cf.levels import parametric_depth
+from xocluster.cf.derive import (
+    DERIVATIONS,
+    PLACE,
+    USUAL_DENSITY,
+    parametric_depth,
+    per_kilogram,
+)
 from xocluster.cf.lookup import Finder, Names, Source
 from xocluster.cf.losses import Losses, find_losses
 from xocluster.cf.producers import stand_ins
@@ -24,7 +29,6 @@ from xocluster.cf.quantities import (
     VERTICALS,
     family,
 )
-from xocluster.cf.reading import Reading, joined, read
 from xocluster.cf.times import date_columns, date_from_parts
 from xocluster.cf.variables import find_name
 from xocluster.errors import InputError, MissingQuantityError

@@ -126,3 +126,19 @@ def conversion_for(units: str, table: dict[str, Conversion]) -> Conversion | Non
     if scaled and (conversion := table.get(_simplify(scaled[2]))):
         return conversion._replace(scale=conversion.scale * float(scaled[1]))
     return None
+
+
+HEADING = re.compile(r"(.+?)\s*[(\[](.*)[)\]]\s*")
+
+
+@cache
+def plain_name(name: str) -> str:
+    """A name without its units, in lower case, with ``_`` between its words."""
+    split = HEADING.fullmatch(name)
+    return re.sub(r"[\W_]+", "_", (split[1] if split else name).lower()).strip("_")
+
+
+def units_in(name: str) -> str:
+    """The units in a heading such as ``Temp [°C]``; no text if it has none."""
+    split = HEADING.fullmatch(name)
+    return split[2].strip() if split else ""
