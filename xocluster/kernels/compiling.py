@@ -35,14 +35,10 @@ def lean_kernel(function: Function) -> Function:
     return _compiled(function, _nrt=False, forceinline=True)
 
 
-def _compiled(function: Function, **options: bool) -> Function:
-    dispatcher: Any = numba.njit(
-        function,
-        nogil=True,
-        error_model="numpy",
-        no_cfunc_wrapper=True,  # No kernel needs the wrapper, which is slow to compile.
-        **options,
-    )
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
+    options["no_cfunc_wrapper"] = True  # No kernel needs it, and it compiles slowly.
+    dispatcher: Any = numba.njit(**options)(function)
     # `cache=True` sets this private attribute, and numba has no public way to choose
     # the class. If it were renamed, kernels would still run, but compile every time.
     with suppress(RuntimeError):  # There is no folder that can be written.
