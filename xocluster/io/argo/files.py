@@ -11,7 +11,7 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, as_text, conversion_for, unpacked
 from xocluster.errors import InputError
-from xocluster.io.argo_netcdf import opened, require_whole
+from xocluster.io.argo.netcdf import opened, require_whole
 
 CORE = ("PRES", "TEMP", "PSAL")
 QUANTITY_OF = {

@@ -10,8 +10,8 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES
 from xocluster.errors import InputError
-from xocluster.io.argo_choice import Choice, choose_profiles
-from xocluster.io.argo_files import (
+from xocluster.io.argo.choice import Choice, choose_profiles
+from xocluster.io.argo.files import (
     CORE,
     QUANTITY_OF,
     TIME_UNITS,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xocluster.errors import InputError
-from xocluster.io.argo_files import (
+from xocluster.io.argo.files import (
     BIOGEOCHEMICAL,
     NO_PROFILES,
     Contents,
