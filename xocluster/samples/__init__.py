@@ -1,10 +1,8 @@
 """Synthetic data with known truth, for trying out and testing each method."""
 
-from xocluster.samples.arctic_staircase import staircase
-from xocluster.samples.float_profiles import profiles
+from xocluster.samples.ctd_profiles import profiles, staircase
 from xocluster.samples.mixed_waters import bottles, end_members, monthly_grid
-from xocluster.samples.radiocarbon import atmosphere, reservoir_ages
-from xocluster.samples.tilted_thermocline import thermocline
+from xocluster.samples.model_fields import atmosphere, reservoir_ages, thermocline
 
 __all__ = [
     "atmosphere",
