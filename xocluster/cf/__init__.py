@@ -25,15 +25,28 @@ from xocluster.cf.quantities import (
 from xocluster.cf.resolve import Resolver
 from xocluster.cf.times import (
     calendar_months,
+    calendar_years_bp,
+    comparable_times,
+    date_fields,
     in_seconds,
     in_years,
     is_before_present,
     is_time,
+    parse_clock,
+    parse_dates,
+    parse_zone,
     span_in_days,
     two_periods,
     within,
+    years_per_unit,
 )
-from xocluster.cf.units import LENGTH, YEARS, conversion_for
+from xocluster.cf.units import (
+    LENGTH,
+    YEARS,
+    conversion_for,
+    name_and_units,
+    split_heading,
+)
 from xocluster.cf.variables import (
     PLACE_PREFIX,
     as_text,

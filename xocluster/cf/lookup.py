@@ -26,7 +26,7 @@ from xocluster.cf.quantities import (
     conventional_names,
     family,
 )
-from xocluster.cf.units import conversion_for, plain_name, units_in
+from xocluster.cf.units import conversion_for, name_and_units, plain_name
 from xocluster.cf.variables import attribute, variables_of
 from xocluster.errors import InputError
 from xocluster.parallel import has_values, is_lazy
@@ -153,7 +153,7 @@ def _is_named(ds: xr.Dataset, name: str, quantity: str) -> bool:
     if is_something_else:
         return False
     if stem in NEED_METADATA and not (
-        units_in(name) or {"units", "axis", "positive"} & set(variable.attrs)
+        name_and_units(name)[1] or {"units", "axis", "positive"} & set(variable.attrs)
     ):
         return False
     if owner == "depth" and (_is_sea_floor(name, variable) or depth_is_sea_floor(ds)):

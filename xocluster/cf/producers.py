@@ -7,7 +7,7 @@ from functools import cache
 
 import xarray as xr
 
-from xocluster.cf.units import plain_name, units_in
+from xocluster.cf.units import name_and_units, plain_name
 from xocluster.cf.variables import attribute, find_name, map_text
 from xocluster.errors import InputError
 from xocluster.parallel import has_values
@@ -298,7 +298,7 @@ def of_producers(rule: str) -> list[str]:
 
 def units_of(name: str, variable: xr.Variable) -> str:
     """The units that a variable states, or that its producer documents, if any."""
-    if stated := attribute(variable, "units") or units_in(name):
+    if stated := attribute(variable, "units") or name_and_units(name)[1]:
         return stated
     rows = (row for each in PRODUCERS.values() for row in each.units.items())
     return next(

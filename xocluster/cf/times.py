@@ -1,9 +1,11 @@
-"""Time in its three forms: datetime64, cftime, and numbers with units."""
+"""Time in its forms: datetime64, cftime, numbers with units, ages, and text."""
 
+import datetime as dt
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -13,29 +15,27 @@ import pandas as pd
 import xarray as xr
 
 from xocluster.cf.quantities import AGES
+from xocluster.cf.units import (
+    BEFORE_PRESENT,
+    DAY,
+    MONTH,
+    SECONDS,
+    YEAR,
+    YEARS,
+    conversion_for,
+)
 from xocluster.cf.variables import as_text, attribute, find_name
 from xocluster.errors import InputError
 from xocluster.parallel import elementwise
 
-BEFORE_PRESENT = re.compile(
-    r"(?<![a-z])b\.?p\b|before[ _]+(present|1950)", re.IGNORECASE
+# UDUNITS's words between a unit of time and the date that it counts from.
+SINCE = re.compile(r"(?<![a-z])(?:since|after|from|ref)(?![a-z])|@", re.IGNORECASE)
+# What people write beside a unit of time without changing its length.
+REMARKS = re.compile(
+    r"(?<![a-z])((number of|time( in)?|decimal|fractional|julian|model|elapsed|utc|gmt"
+    r"|a\.?d|c\.?e|b2k|ago)(?![a-z])\.?|(of|before|relative to|starting)\b.*)",
+    re.IGNORECASE,
 )
-DAYS_IN = {
-    "nanosecond": 1e-9 / 86_400,
-    "microsecond": 1e-6 / 86_400,
-    "millisecond": 1e-3 / 86_400,
-    "s": 1 / 86_400,
-    "sec": 1 / 86_400,
-    "second": 1 / 86_400,
-    "minute": 1 / 1440,
-    "hour": 1 / 24,
-    "day": 1.0,
-    "month": 365.25 / 12,
-    "year": 365.25,
-    "yr": 365.25,
-    "ka": 365_250.0,
-    "kyr": 365_250.0,
-}
 YEAR_LENGTHS = {
     "360_day": 360,
     "noleap": 365,
@@ -43,6 +43,34 @@ YEAR_LENGTHS = {
     "all_leap": 366,
     "366_day": 366,
 }
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august"),
+    *("september", "october", "november", "december"),
+)
+_YEAR, _DAY, _WORD = r"(?P<y>\d{4})", r"(?P<d>\d\d?)", r"(?P<m>[a-z]{3,9})\.?"
+# In the last, `a` and `b` are the day and the month in either order.
+DATES = [
+    re.compile(rf"{form}(?:(?:t|,? +|_)(?P<clock>\d.*)|z)?", re.IGNORECASE)
+    for form in (
+        rf"{_YEAR}[-/.](?P<m>\d\d?)[-/.]{_DAY}",
+        rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?:\.0)?",
+        rf"{_YEAR}-(?P<m>\d\d)",
+        rf"{_DAY}\.?[-/ ]?{_WORD}[-/, ]*{_YEAR}",
+        rf"{_WORD}[-/ ]{_DAY}[-/, ]+{_YEAR}",
+        rf"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.]{_YEAR}",
+    )
+]
+# The dates that NumPy reads, which it does far quicker.
+ISO_IN_UTC = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|\+00:00)?)?", re.ASCII
+)
+_ZONE = r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>[0-5]\d)?)?"
+CLOCK = re.compile(
+    r"(?P<h>\d\d?)(?::?(?P<m>[0-5]\d)(?::?(?P<s>[0-5]\d(?:[.,]\d+)?))?)?"
+    rf" ?(?P<half>[ap]m)? ?{_ZONE}",
+    re.IGNORECASE,
+)
+ZONE = re.compile(_ZONE, re.IGNORECASE)
 
 
 def as_time(values: xr.Variable, name: str, original: xr.Variable) -> xr.Variable:
@@ -63,28 +91,89 @@ def as_time(values: xr.Variable, name: str, original: xr.Variable) -> xr.Variabl
         return xr.Variable(values.dims, values.to_base_variable().data)
     if values.dtype.kind == "O" and hasattr(values.values.flat[0], "calendar"):
         return xr.Variable(values.dims, values.to_base_variable().data)
-    return elementwise(lambda raw: _parse(raw, name), values, dtype="datetime64[us]")
+    return elementwise(
+        lambda raw: _from_text(raw, name), values, dtype="datetime64[us]"
+    )
 
 
-def _parse(values: np.ndarray, name: str) -> np.ndarray:
+def _from_text(values: np.ndarray, name: str) -> np.ndarray:
     codes, distinct = pd.factorize(np.ravel(values))
     texts = [as_text(value).removesuffix(".0") for value in distinct]
-    # Anything shorter than yyyymmdd is as likely a count as a date.
-    dates = pd.to_datetime(
-        [text if len(text) >= len("yyyymmdd") else "" for text in [*texts, ""]],
-        format="ISO8601",
-        utc=True,
-        errors="coerce",
-    )
-    for text, date in zip(texts, dates, strict=False):
-        if text and pd.isna(date):
+    table = np.append(parse_dates(texts), np.datetime64("NaT", "us"))
+    for text in compress(texts, np.isnat(table)):
+        if text:
             raise InputError(
                 f"{name!r} holds {text!r}, which is no ISO 8601 date. Convert it with "
                 f"pandas.to_datetime, or state units such as ds[{name!r}].attrs"
                 "['units'] = 'days since 1950-01-01'."
             )
-    table = dates.tz_localize(None).to_numpy("datetime64[us]")
     return table[codes].reshape(np.shape(values))
+
+
+def parse_dates(
+    texts: Sequence[str], day_first: bool | None = None, zone: float = 0
+) -> np.ndarray:
+    """Dates with any time of day, in UTC; NaT where a text is not one.
+
+    A date such as 01/02/2024 needs `day_first`. A time that states no zone is `zone`
+    seconds ahead of UTC, and a date with no time is at midnight in any zone.
+    """
+    if not zone and all(ISO_IN_UTC.fullmatch(text) for text in texts if text):
+        with suppress(ValueError):  # one is impossible, and the slow way finds which
+            bare = [text.removesuffix("Z").removesuffix("+00:00") for text in texts]
+            return np.array(bare, "M8[us]")
+    return np.array([_date(text, day_first, zone) for text in texts], "M8[us]")
+
+
+def date_fields(text: str) -> dict[str, str]:
+    """The fields of the first of `DATES` that a text matches; empty if none does."""
+    return next((m.groupdict() for form in DATES if (m := form.fullmatch(text))), {})
+
+
+def _date(text: str, day_first: bool | None, zone: float) -> dt.datetime | None:
+    fields = date_fields(text)
+    if "a" in fields and day_first is not None:
+        fields["d"], fields["m"] = (fields[k] for k in ("ab" if day_first else "ba"))
+    if "m" not in fields:
+        return None
+    seconds = parse_clock(fields["clock"], zone) if fields["clock"] else 0
+    if seconds is None:
+        return None
+    word = fields["m"].lower()
+    named = (n for n, month in enumerate(MONTHS, 1) if month.startswith(word))
+    month = int(word) if word.isdigit() else next(named, 0)
+    try:
+        midnight = dt.datetime(int(fields["y"]), month, int(fields.get("d", 1)))
+        return midnight + dt.timedelta(seconds=seconds)
+    except (ValueError, OverflowError):
+        return None
+
+
+def parse_clock(text: str, zone: float = 0) -> float | None:
+    """A time of day as seconds since midnight UTC; None if the text is not one.
+
+    A time that states no zone is `zone` seconds ahead of UTC.
+    """
+    if not (fields := CLOCK.fullmatch(text)):
+        return None
+    hour = int(fields["h"])
+    if fields["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (fields["half"].lower() == "pm")
+    seconds = 3600 * hour + 60 * int(fields["m"] or 0)
+    total = seconds + float((fields["s"] or "0").replace(",", "."))
+    if fields["sign"] or re.search("z|utc|gmt", text.lower()):
+        zone = _ahead(fields)
+    return total - zone if total <= DAY else None
+
+
+def parse_zone(text: str) -> float | None:
+    """The seconds by which a zone such as ``UTC+2`` is ahead; None for other text."""
+    return _ahead(fields) if (fields := ZONE.fullmatch(text)) else None
+
+
+def _ahead(zone: re.Match) -> float:
+    seconds = 3600 * int(zone["zh"] or 0) + 60 * int(zone["zm"] or 0)
+    return -seconds if zone["sign"] == "-" else seconds
 
 
 def date_columns(ds: xr.Dataset) -> list[str]:
@@ -143,7 +232,7 @@ def two_periods(
     time: xr.Variable, periods: Mapping[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where `time` lies in each of two named periods, which must share none of it."""
-    one, other = (within(time, name, each).values for name, each in periods.items())
+    one, other = (within(time, name, period).values for name, period in periods.items())
     if (shared := time.values[one & other]).size:
         raise InputError(
             f"{' and '.join(periods)} overlap: both hold {shared.min()}, which would "
@@ -153,35 +242,30 @@ def two_periods(
     return one, other
 
 
-def in_years(time: xr.Variable) -> np.ndarray:
-    """Times as years of their own calendar, so that whole years keep the season."""
-    if time.dtype.kind not in "MO" and np.isnan(days_per_unit(time)):
-        raise InputError(
-            "The times are numbers of no known unit. State it, as in "
-            "attrs['units'] = 'days since 2004-01-01'."
-        )
-    first = time.values.flat[0] if time.size else None
-    calendar = getattr(first, "calendar", attribute(time, "calendar")).lower()
-    is_in_months = re.match(r"\W*(month|year|yr)", attribute(time, "units").lower())
-    days = (
-        DAYS_IN["year"] if is_in_months else YEAR_LENGTHS.get(calendar, DAYS_IN["year"])
+def seconds_per_unit(time: xr.Variable) -> float:
+    """The length of the unit of undecoded times; NaN if it is unknown."""
+    unit = SINCE.split(attribute(time, "units"))[0]
+    conversion = conversion_for(unit, SECONDS) or conversion_for(
+        REMARKS.sub("", unit).strip(), SECONDS
     )
-    sign = -1 if is_before_present(time) else 1
-    if time.dtype.kind not in "MO":  # from their own zero, which keeps months whole
-        return sign * time.values * days_per_unit(time) / days
-    return in_seconds(time).values / 86_400 / days
+    return conversion.scale if conversion else np.nan
 
 
-def calendar_months(time: xr.Variable) -> np.ndarray:
-    """Each time's month, from 0. Plain numbers count them from their own zero."""
-    dates = time.values
-    if time.dtype.kind not in "MO":
-        try:
-            calendar = attribute(time, "calendar") or "standard"
-            dates = cftime.num2date(dates, attribute(time, "units"), calendar)
-        except ValueError:
-            return np.floor(12 * np.nan_to_num(in_years(time)) + 1e-6).astype(int) % 12
-    return xr.DataArray(dates).dt.month.fillna(1).values.astype(int) - 1
+def _require_unit(time: xr.Variable) -> None:
+    if time.dtype.kind not in "MO" and np.isnan(seconds_per_unit(time)):
+        raise InputError(
+            f"The times are numbers of no known unit ({attribute(time, 'units')!r}). "
+            "State it, as in attrs['units'] = 'days since 2004-01-01'."
+        )
+
+
+def _decoded(numbers: Any, time: xr.Variable) -> Any:
+    """Numbers in the units of `time` as dates. Raises ValueError if they give none."""
+    _, *origin = SINCE.split(units := attribute(time, "units"), maxsplit=1)
+    # Months and years have no fixed length, so cftime takes few of them.
+    if origin and (unit := seconds_per_unit(time)) < MONTH:
+        numbers, units = numbers * unit, f"seconds since {origin[0].strip(' _')}"
+    return cftime.num2date(numbers, units, attribute(time, "calendar") or "standard")
 
 
 def is_before_present(time: xr.Variable) -> bool:
@@ -189,11 +273,55 @@ def is_before_present(time: xr.Variable) -> bool:
     return bool(BEFORE_PRESENT.search(attribute(time, "units")))
 
 
-def days_per_unit(time: xr.Variable) -> float:
-    """The length of the unit of undecoded times; NaN if unknown."""
-    words = re.findall(r"[a-z]+", attribute(time, "units").lower().split(" since ")[0])
-    known = [word for each in words if (word := each.rstrip("s") or "s") in DAYS_IN]
-    return DAYS_IN[known[-1]] if known else np.nan
+def years_per_unit(what: str, ages: Any) -> float:
+    """The years in the unit of some ages, which is 1 unless they state another."""
+    is_described = isinstance(ages, xr.DataArray)
+    if not (stated := attribute(ages.variable, "units") if is_described else ""):
+        return 1.0
+    if (conversion := conversion_for(stated, YEARS)) is None:
+        raise InputError(
+            f"{what} is in {stated!r}. Give it in years or ka, counted back from 1950."
+        )
+    return conversion.scale
+
+
+def calendar_years_bp(time: xr.Variable, name: str) -> xr.Variable:
+    """Times that are calendar ages, in years before 1950. Any others are refused."""
+    units = attribute(time, "units")
+    conversion = conversion_for(units, YEARS)
+    is_radiocarbon = re.search("(14|¹⁴).?c|radiocarbon", units.lower())
+    if not conversion or not is_before_present(time) or is_radiocarbon:
+        raise InputError(
+            f"The times in {name!r} ({units or 'dates'}) are not calendar years before "
+            f"1950. Assign such ages, with ds[{name!r}].attrs['units'] = 'years BP' or "
+            "'ka BP'."
+        )
+    # Rounded, since 16.1 ka is not quite 16,100 years in binary.
+    return xr.Variable(time.dims, (time.values * conversion.scale).round(2))
+
+
+def in_years(time: xr.Variable) -> np.ndarray:
+    """Times as years of their own calendar, so that whole years keep the season."""
+    _require_unit(time)
+    first = time.values.flat[0] if time.size else None
+    calendar = getattr(first, "calendar", attribute(time, "calendar")).lower()
+    days = YEAR_LENGTHS.get(calendar, YEAR / DAY)
+    if time.dtype.kind in "MO":
+        return in_seconds(time).values / DAY / days
+    unit, sign = seconds_per_unit(time), -1 if is_before_present(time) else 1
+    if unit % MONTH == 0:  # twelve months are a year in every calendar
+        days = YEAR / DAY
+    # Numbers count from their own zero, which keeps months whole.
+    return sign * time.values * (unit / DAY) / days
+
+
+def calendar_months(time: xr.Variable) -> np.ndarray:
+    """Each time's month, from 0. Plain numbers count them from their own zero."""
+    try:
+        dates = time.values if time.dtype.kind in "MO" else _decoded(time.values, time)
+    except ValueError:
+        return np.floor(12 * np.nan_to_num(in_years(time)) + 1e-6).astype(int) % 12
+    return xr.DataArray(dates).dt.month.fillna(1).values.astype(int) - 1
 
 
 def span_in_days(time: xr.Variable) -> float:
@@ -204,7 +332,7 @@ def span_in_days(time: xr.Variable) -> float:
     span = values.max() - values.min()
     if values.dtype.kind in "MO":
         return pd.Timedelta(span) / pd.Timedelta(days=1)
-    return float(span) * days_per_unit(time)
+    return float(span) * seconds_per_unit(time) / DAY
 
 
 def is_time(variable: xr.Variable) -> bool:
@@ -215,21 +343,28 @@ def is_time(variable: xr.Variable) -> bool:
 
 
 def in_seconds(time: xr.Variable) -> xr.Variable:
-    """Times as seconds since 1970 in their own calendar, so that the forms compare.
+    """Times as seconds since 1970 in their own calendar. An unknown unit is refused.
 
     Numbers that name no date, such as ages, count from their own zero.
+    """
+    _require_unit(time)
+    return comparable_times(time)
+
+
+def comparable_times(time: xr.Variable) -> xr.Variable:
+    """`in_seconds`, but an unknown unit counts as a day.
+
+    This serves to sort and to match times, and never to measure a rate.
     """
     if time.dtype.kind == "M":
         zero, second = np.datetime64("1970", "s"), np.timedelta64(1, "s")
         return elementwise(lambda dates: (dates - zero) / second, time)
     if time.dtype.kind == "O":
         return elementwise(np.vectorize(_seconds_since_1970, [float]), time)
-    calendar, start = attribute(time, "calendar") or "standard", 0.0
+    start = 0.0
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        start = _seconds_since_1970(
-            cftime.num2date(0, attribute(time, "units"), calendar)
-        )
-    unit = 86_400 * np.nan_to_num(days_per_unit(time), nan=1)
+        start = _seconds_since_1970(_decoded(0, time))
+    unit = np.nan_to_num(seconds_per_unit(time), nan=DAY)
     return elementwise(lambda numbers: start + unit * np.asarray(numbers, float), time)
 
 

@@ -1,4 +1,4 @@
-"""The units that producers write, and their way to the standard ones."""
+"""Units as producers spell them, in attributes or in headings, and their conversion."""
 
 import re
 from functools import cache
@@ -22,7 +22,7 @@ def _table(*rows: tuple[str, Conversion]) -> dict[str, Conversion]:
     return {unit: conversion for units, conversion in rows for unit in units.split()}
 
 
-# Every spelling below is as `_simplify` leaves it.
+# Each spelling below is in the form that `_simplify` gives.
 TEMPERATURE = _table(
     ("degc c celsius degcelsius degcelcius degcentigrade its90", SAME),
     ("degcits90 degcelsiusits90 degcelciusits90 its90degc", SAME),
@@ -83,11 +83,40 @@ PER_MILLE = _table(
     ("permil permill permille /mil /mill /mille ‰ o/oo 0/00 1e3 0.001", SAME)
 )
 YEARS = _table(
-    ("year years yr yrs y a 14cyr 14cyrs 14cyears radiocarbonyears", SAME),
-    ("kyr ka", Conversion(1e3)),
+    ("year years yr yrs y a annum", SAME),
+    ("14cyr 14cyrs 14cyear 14cyears radiocarbonyears", SAME),
+    ("ka ky kyr kyrs kyear kyears kiloyear kiloyears", Conversion(1e3)),
+    ("14cka 14ckyr", Conversion(1e3)),
+    ("ma myr myrs", Conversion(1e6)),
+)
+DAY = 86_400.0  # seconds
+YEAR = 365.25 * DAY
+MONTH = YEAR / 12
+SECONDS = {
+    unit: Conversion(YEAR * years.scale) for unit, years in YEARS.items()
+} | _table(
+    ("ns nsec nsecs nanosec nanosecs nanosecond nanoseconds", Conversion(1e-9)),
+    ("us usec usecs usecond useconds", Conversion(1e-6)),
+    ("ms msec msecs msecond mseconds", Conversion(1e-3)),
+    ("s sec secs second seconds", SAME),
+    ("min mins minute minutes", Conversion(60.0)),
+    ("h hr hrs hour hours", Conversion(3600.0)),
+    ("d day days yearday yeardays", Conversion(DAY)),
+    ("wk wks week weeks", Conversion(7 * DAY)),
+    ("fortnight fortnights", Conversion(14 * DAY)),
+    ("mon mons month months", Conversion(MONTH)),
+    ("commonyear commonyears", Conversion(365 * DAY)),
+    ("leapyear leapyears", Conversion(366 * DAY)),
+)
+# These mark an age, which counts back from 1950.
+BEFORE_PRESENT = re.compile(
+    r"(?<![a-z])b\.?p\b\.?|before[ _]+(?:present|1950)", re.IGNORECASE
 )
 
 _RESPELLINGS = (
+    (r"\bcal(endar)?(?![a-z])\.?", ""),
+    (rf"^\W*(?:{BEFORE_PRESENT.pattern})$", "year"),
+    (BEFORE_PRESENT.pattern, ""),
     (r"[µμ]|micro", "u"),
     (r"(salt|fresh) water,", ""),  # Sea-Bird's depths
     (r"[°º]|degrees?", "deg"),
@@ -112,7 +141,7 @@ _RESPELLINGS = (
 
 @cache
 def _simplify(units: str) -> str:
-    units = units.lower().translate(str.maketrans("⁻−¹²³·⋅", "--123  "))
+    units = units.lower().translate(str.maketrans("⁻−¹²³⁴·⋅", "--1234  "))
     for pattern, replacement in _RESPELLINGS:
         units = re.sub(pattern, replacement, units)
     return units
@@ -128,17 +157,30 @@ def conversion_for(units: str, table: dict[str, Conversion]) -> Conversion | Non
     return None
 
 
-HEADING = re.compile(r"(.+?)\s*[(\[](.*)[)\]]\s*")
+def split_heading(heading: str) -> tuple[str, str, str]:
+    """The name, units and remark of a heading such as ``Temp [°C] (primary)``."""
+    plain = " ".join(heading.translate(str.maketrans("（）［］", "()[]")).split())
+    parts = re.fullmatch(r"(.+?) ?\[(.*?)\] ?(.*)", plain) or re.fullmatch(
+        r"(.+?) ?\(((?:[^()]|\([^()]*\))*)\)()", plain
+    )
+    return (parts[1], parts[2].strip(), parts[3]) if parts else (plain, "", "")
+
+
+@cache
+def name_and_units(heading: str) -> tuple[str, str]:
+    """A heading's bare name, and all that it has in brackets at its end.
+
+    A remark such as ``(IPTS-68)`` or ``(potential)`` changes what the numbers mean. It
+    stays with the units, so that it is either understood or refused.
+    """
+    name, units, remark = split_heading(heading)
+    if remark and not remark.endswith((")", "]")):
+        return heading, ""
+    name, earlier = name_and_units(name) if name != heading else (name, "")
+    return name, " ".join(filter(None, (earlier, units, remark)))
 
 
 @cache
 def plain_name(name: str) -> str:
     """A name without its units, in lower case, with ``_`` between its words."""
-    split = HEADING.fullmatch(name)
-    return re.sub(r"[\W_]+", "_", (split[1] if split else name).lower()).strip("_")
-
-
-def units_in(name: str) -> str:
-    """The units in a heading such as ``Temp [°C]``; no text if it has none."""
-    split = HEADING.fullmatch(name)
-    return split[2].strip() if split else ""
+    return re.sub(r"[\W_]+", "_", name_and_units(name)[0].lower()).strip("_")

@@ -13,7 +13,6 @@ from xocluster.io.curves import (
     make_curve,
     read_curve,
     write_curve,
-    years_per_unit,
 )
 from xocluster.io.itp import open_itp
 from xocluster.io.tables.reader import open_table, read_cells

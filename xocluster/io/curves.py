@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import YEARS, attribute, conversion_for
+from xocluster.cf import years_per_unit
 from xocluster.errors import InputError
 from xocluster.results import as_dataset, described
 from xocluster.version import __version__
@@ -28,9 +28,6 @@ COLUMNS = {
 CONSTANT_PART = "variance_of_delta_r"
 # From 1950 back to this age, the air's Δ¹⁴C averages −5 to −15‰, and the sea's −50.
 RECENT, LEAST_IN_AIR = 2000, -35
-BEFORE_PRESENT = re.compile(
-    r"\bcal(endar)?\b\.?|(?<![a-z])b\.?p\b\.?|before (present|1950)", re.IGNORECASE
-)
 HEADINGS = "CAL BP, 14C age,Sigma,Delta 14C,Sigma"
 
 
@@ -84,19 +81,6 @@ def checked_curve(option: str, curve: Any) -> xr.Dataset:
         local = curve.variables[CONSTANT_PART][np.argsort(columns[:, 0])]
         checked[CONSTANT_PART] = local.compute()
     return checked
-
-
-def years_per_unit(what: str, values: Any) -> float:
-    """The years in one of an age's units: 1 unless it states others."""
-    stated = (
-        attribute(values.variable, "units") if isinstance(values, xr.DataArray) else ""
-    )
-    unit = BEFORE_PRESENT.sub("", stated).strip()
-    if unit and (conversion := conversion_for(unit, YEARS)) is None:
-        raise InputError(
-            f"{what} is in {stated!r}. Give it in years or ka, counted back from 1950."
-        )
-    return conversion.scale if unit and conversion else 1.0
 
 
 def is_regional(curve: xr.Dataset) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xocluster.cf import years_per_unit
 from xocluster.errors import InputError
 from xocluster.io import (
     AGE,
@@ -13,7 +14,6 @@ from xocluster.io import (
     LIBBY_MEAN_LIFE,
     checked_atmosphere,
     make_curve,
-    years_per_unit,
 )
 from xocluster.options import non_negative_number, options_by_item, whole_number
 from xocluster.parallel import require_memory

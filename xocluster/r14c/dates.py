@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xocluster.cf import years_per_unit
 from xocluster.errors import InputError
-from xocluster.io import AGE, checked_curve, years_per_unit
+from xocluster.io import AGE, checked_curve
 
 Curve = xr.Dataset | str | os.PathLike
 PERCENT = ("%", "percent", "pmc")

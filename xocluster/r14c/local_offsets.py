@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import attribute, coordinates_on, is_before_present
+from xocluster.cf import attribute, coordinates_on, is_before_present, years_per_unit
 from xocluster.errors import InputError
-from xocluster.io import AGE, checked_curve, is_regional, years_per_unit
+from xocluster.io import AGE, checked_curve, is_regional
 from xocluster.options import options_by_item
 from xocluster.r14c.dates import (
     Curve,

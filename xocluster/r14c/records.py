@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, Resolver, as_text, units_of
+from xocluster.cf import (
+    QUANTITIES,
+    YEARS,
+    Names,
+    Resolver,
+    as_text,
+    conversion_for,
+    units_of,
+)
 from xocluster.errors import InputError, warn
 from xocluster.geometry import places, unit_vectors
 from xocluster.io import AGE, LIBBY_MEAN_LIFE, age_coordinate, checked_atmosphere
@@ -192,7 +200,8 @@ def _require_units(resolver: Resolver, *quantities: str) -> None:
     """Refuse an age in ka beside an error with no units, which may be in either."""
     names = [resolver.source_name(each) for each in quantities]
     age, error = (units_of(name, resolver.ds.variables[name]) for name in names)
-    if age.lower().removeprefix("cal").strip().startswith("k") and not error:
+    to_years = conversion_for(age, YEARS)
+    if to_years and to_years.scale != 1 and not error:
         raise InputError(
             f"{names[0]!r} is in {age}, and its error {names[1]!r} states no units. "
             f"Set ds[{names[1]!r}].attrs['units'] to 'ka' or 'years'."

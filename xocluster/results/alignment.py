@@ -22,7 +22,7 @@ from xocluster.cf import (
     Names,
     Resolver,
     attribute,
-    in_seconds,
+    comparable_times,
     is_time,
     map_text,
 )
@@ -232,7 +232,7 @@ def _places(
 
 def _resolved(resolver: Resolver, quantity: str, sizes: Sizes) -> dict[str, Place]:
     values = resolver.variable(quantity)
-    values = in_seconds(values) if quantity == "time" else values
+    values = comparable_times(values) if quantity == "time" else values
     if others := [dim for dim in values.dims if dim not in sizes]:
         if len(others) == values.ndim:
             return {}  # such as the times of a series, whose label is for them all
@@ -260,7 +260,7 @@ def _agree(one: xr.Variable, other: xr.Variable) -> bool:
         is_alike = attribute(one, "units") == attribute(other, "units")
         if is_alike and one.dtype == other.dtype != object and one.equals(other):
             return True
-        return not _apart(in_seconds(one), in_seconds(other), "time").any()
+        return not _apart(comparable_times(one), comparable_times(other), "time").any()
     if one.equals(other):
         return True
     if {one.dtype.kind, other.dtype.kind} <= set("fiu"):

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Layout, Names, as_text, checked_names, find_name, in_seconds
+from xocluster.cf import (
+    Layout,
+    Names,
+    as_text,
+    checked_names,
+    comparable_times,
+    find_name,
+)
 from xocluster.errors import InputError
 from xocluster.geometry import Profiles, platform_columns
 from xocluster.results import described
@@ -176,7 +183,7 @@ def _originals_in_order(
     if (number := profiles.stamp("profile")) is not None:
         keys.append(pd.factorize(number.values, sort=True)[0])
     if (time := profiles.stamp("time")) is not None:
-        keys.append(in_seconds(time).values)
+        keys.append(comparable_times(time).values)
     order = np.lexsort((*keys, instrument))
     original = np.empty_like(order)
     original[order] = pd.Series(order).groupby(hashes[order]).transform("first")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import gsw
 import numpy as np
 
-from xocluster.cf import in_seconds
+from xocluster.cf import comparable_times
 from xocluster.staircase.casts import find_instruments
 from xocluster.staircase.features import SALINITY, TEMPERATURE
 from xocluster.staircase.layers import Layers
@@ -42,7 +42,7 @@ def lateral_ratios(layers: Layers) -> np.ndarray:
     seconds = (
         np.full(len(layers.profiles), np.nan)
         if time is None
-        else in_seconds(time).values
+        else comparable_times(time).values
     )
     instrument = find_instruments(layers.ds, layers.profiles, layers.given.names)[0]
     found = [

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Resolver, as_text, attribute
+from xocluster.cf import QUANTITIES, Resolver, as_text, attribute, name_and_units
 from xocluster.errors import InputError
 from xocluster.io import read_cells
 from xocluster.watermass.features import (
@@ -285,8 +285,6 @@ def columns_of(table: Any) -> list[Column]:
 
 
 def _column(heading: Any, units: str, values: Any) -> Column:
-    heading = as_text(heading).strip()
-    if split := re.fullmatch(r"(.+?)\s*[(\[](.*)[)\]]", heading):
-        heading, units = split[1], units or split[2].strip()
+    name, stated = name_and_units(as_text(heading).strip())
     cells = ["" if pd.isna(value) else as_text(value).strip() for value in values]
-    return Column(heading, units, cells)
+    return Column(name, units or stated, cells)

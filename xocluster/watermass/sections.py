@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import in_seconds
+from xocluster.cf import comparable_times
 from xocluster.errors import MissingQuantityError
 from xocluster.kernels.bridging import bridged
 from xocluster.plotting import PLACE_LABELS, point_downward, unbroken
@@ -42,7 +42,7 @@ class Section(NamedTuple):
         except MissingQuantityError:
             density = xr.Variable((), np.nan)
         time = samples.resolver.optional("time")
-        days = xr.Variable((), 0.0) if time is None else in_seconds(time) / 86_400
+        days = xr.Variable((), 0.0) if time is None else comparable_times(time) / 86_400
         columns = ["latitude", "longitude", "depth", "value", "density", "days"]
         rows = samples.rows([north, unbroken(east), depth, values, density, days])
         table = pd.DataFrame(rows, columns=columns).dropna(subset=columns[:3])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xocluster.cf import QUANTITIES, conventional_names
+from xocluster.cf import QUANTITIES, conventional_names, split_heading
 
 # Headings, as `key` leaves them, of columns that name things and measure nothing.
 IDENTIFIER = re.compile(
@@ -102,15 +102,6 @@ def make_column(
     if units := re.sub(r"^[\[(](.*)[\])]$|^-+$", r"\1", units).strip():
         remark = remark if own == units else f"{own} {remark}".strip()
     return Column(heading, name, units or own, cells, lines, remark)
-
-
-def split_heading(heading: str) -> tuple[str, str, str]:
-    """The name, units and remark of a heading such as ``Temp [°C] (primary)``."""
-    plain = " ".join(heading.translate(str.maketrans("（）［］", "()[]")).split())
-    parts = re.fullmatch(r"(.+?) ?\[(.*?)\] ?(.*)", plain) or re.fullmatch(
-        r"(.+?) ?\(((?:[^()]|\([^()]*\))*)\)()", plain
-    )
-    return (parts[1], parts[2].strip(), parts[3]) if parts else (plain, "", "")
 
 
 @cache

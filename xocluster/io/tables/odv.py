@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from xocluster.cf import QUANTITIES, conversion_for
+from xocluster.cf import QUANTITIES, conversion_for, split_heading
 from xocluster.errors import InputError
 from xocluster.io.tables.columns import (
     POSITION_UNITS,
@@ -12,7 +12,6 @@ from xocluster.io.tables.columns import (
     Column,
     Sheet,
     key,
-    split_heading,
 )
 from xocluster.io.tables.text import find_separator, split, to_columns
 

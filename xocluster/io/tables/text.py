@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xocluster.cf import split_heading
 from xocluster.errors import InputError
 from xocluster.io.tables.columns import (
     IDENTIFIER,
@@ -17,7 +18,6 @@ from xocluster.io.tables.columns import (
     key,
     make_column,
     quantity_named,
-    split_heading,
 )
 from xocluster.io.tables.numbers import MISSING_WORDS, is_number
 from xocluster.io.tables.times import TIME_NAMES
