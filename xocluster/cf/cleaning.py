@@ -75,7 +75,7 @@ def read(finder: Finder, quantity: str, source: Source) -> Reading:
         values = without_land(
             finder, quantity, values, notes, may_be_zero=not is_observed
         )
-    if quantity == "practical_salinity" and quantity not in finder.named:
+    if quantity == "practical_salinity" and not finder.is_users_choice(quantity):
         _require_practical(name, original)
     kept = values if _is_nowhere(flagged) else values.where(~flagged)
     if quantity == "time":

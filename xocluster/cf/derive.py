@@ -1,7 +1,6 @@
-"""Quantities that follow from others, with gsw."""
+"""Quantities that follow from others: by gsw, and by CF's formulas for levels."""
 
 import inspect
-import re
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -11,6 +10,7 @@ import xarray as xr
 
 from xocluster.cf.cleaning import Reading
 from xocluster.cf.layout import Layout
+from xocluster.cf.links import formula_terms_of
 from xocluster.cf.producers import SIGMA_ALIAS
 from xocluster.cf.quantities import QUANTITIES
 from xocluster.cf.units import LENGTH, conversion_for
@@ -105,6 +105,10 @@ Array = np.ndarray
 LENGTHS = ("eta", "depth", "depth_c", "zlev", "z1", "z2", "href")
 
 
+# The ocean formulas of Appendix D of the CF conventions. Each gives the height above
+# the model's datum, in metres.
+
+
 def _sigma(sigma: Array, eta: Array, depth: Array) -> Array:
     return eta + sigma * (depth + eta)
 
@@ -195,12 +199,12 @@ def parametric_thickness(
     above = np.searchsorted(faces[rising], centres)
     if above.min() < 1 or above.max() >= len(faces) or len(set(above)) < len(above):
         return None  # the levels were interpolated, or the faces cut
-    terms = {name, *attribute(axes[name], "formula_terms").split()} & set(ds.variables)
-    sides = (
-        ds[list(terms)].isel({axes[name].dims[0]: xr.Variable(dim, rising[at])})
-        for at in (above, above - 1)
-    )
     try:
+        terms = {name, *formula_terms_of(ds, name).values()} & set(ds.variables)
+        sides = (
+            ds[list(terms)].isel({axes[name].dims[0]: xr.Variable(dim, rising[at])})
+            for at in (above, above - 1)
+        )
         upper, lower = (
             _by_formula(side, Layout(side, layout.dims), name).values for side in sides
         )
@@ -217,9 +221,7 @@ def _by_formula(ds: xr.Dataset, layout: Layout, level: str) -> Reading:
             "ocean coordinates. Add their depths to the Dataset, and pass "
             "names={'depth': ...}."
         )
-    stated = re.findall(
-        r"(\w+)\s*:\s*(\S+)", attribute(ds.variables[level], "formula_terms")
-    )
+    stated = formula_terms_of(ds, level).items()
     wanted = list(inspect.signature(formula).parameters)
     names = {term.lower(): name for term, name in stated if term.lower() in wanted}
     if absent := [

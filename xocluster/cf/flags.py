@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from xocluster.cf.links import ancillaries_of
 from xocluster.cf.producers import (
     PRODUCERS,
     en4_flags,
@@ -65,8 +66,8 @@ def flag_names(ds: xr.Dataset, name: str, quantity: str) -> list[str]:
     found += _named_for(ds, name)
     found += [
         other
-        for other in attribute(ds.variables[name], "ancillary_variables").split()
-        if other in ds.variables and _is_quality_flag(other, ds.variables[other])
+        for other in ancillaries_of(ds, name)
+        if _is_quality_flag(other, ds.variables[other])
     ]
     return [each for each in dict.fromkeys(found) if each]
 
@@ -98,8 +99,13 @@ def _is_quality_flag(name: str, variable: xr.Variable) -> bool:
     return (
         "flag_meanings" in variable.attrs
         or standard_name.endswith(("quality_flag", "status_flag"))
-        or bool(FLAG_WORDS & set(plain_name(name).split("_")))
+        or is_named_as_flag(name)
     )
+
+
+def is_named_as_flag(name: str) -> bool:
+    """Whether a name has a word such as ``QC`` in it."""
+    return not FLAG_WORDS.isdisjoint(plain_name(name).split("_"))
 
 
 def flagged_bad(ds: xr.Dataset, flag: str) -> tuple[xr.Variable, str]:

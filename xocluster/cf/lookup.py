@@ -1,14 +1,17 @@
 """Choosing the variable that holds each quantity, by its metadata and its name."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import combinations
 
 import xarray as xr
 
 from xocluster.cf import units
+from xocluster.cf.flags import is_named_as_flag
 from xocluster.cf.layout import Layout
+from xocluster.cf.links import ancillaries_of, custom_matches
 from xocluster.cf.producers import (
     depth_is_sea_floor,
     is_model_theta,
@@ -78,13 +81,41 @@ def candidates(ds: xr.Dataset, quantity: str) -> list[list[str]]:
         if {attribute(ds.variables[name], "standard_name"), raw_name(name)}
         & {*SEA_PRESSURES}
     ]
-    groups = []
-    for own in (first, described, named):
-        tier = own if own is first else [name for name in own if name not in first]
-        rank = _ranking(ds, quantity, tier)
-        for place in sorted({rank(name) for name in tier}):
-            groups.append([name for name in tier if rank(name) == place])
-    return groups
+    tiers = [
+        first,
+        *([n for n in tier if n not in first] for tier in (described, named)),
+    ]
+    return [group for tier in tiers for group in _ranked(ds, quantity, tier)]
+
+
+def _custom_candidates(
+    ds: xr.Dataset, named: Mapping[str, Source]
+) -> dict[str, list[str]]:
+    """The variables that cf-xarray's ``custom_criteria`` give each quantity.
+
+    Patterns are loose. One may also match the flag ``temp_qc``, or a variable such as
+    ``potential_temperature``, whose name says what it is. Such matches do not count.
+    """
+    spoken_for = {name for source in named.values() for name in source}
+    explicit = (*QUALIFIERS, "practical_salinity")
+    custom = {
+        quantity: [
+            name
+            for name in matches
+            if not (name in spoken_for or is_named_as_flag(name))
+            and (name == quantity or name not in explicit)
+        ]
+        for quantity, matches in custom_matches(ds).items()
+        if not named.keys()
+        & ({quantity} if quantity in VERTICALS else family(quantity))
+    }
+    for one, other in combinations(custom, 2):
+        if shared := [name for name in custom[one] if name in custom[other]]:
+            raise InputError(
+                f"cf-xarray's custom_criteria make {shared[0]!r} both {one} and "
+                f"{other}. Narrow one pattern, or pass names={ {one: shared[0]} }."
+            )
+    return {quantity: matches for quantity, matches in custom.items() if matches}
 
 
 @lru_cache(maxsize=4096)
@@ -187,15 +218,10 @@ def _is_surface(name: str, variable: xr.Variable) -> bool:
     return plain_name(name) in SURFACE_NAMES or standard_name.startswith("sea_surface")
 
 
-def _ranking(
-    ds: xr.Dataset, quantity: str, rivals: list[str]
-) -> Callable[[str], tuple[int, ...]]:
-    """A sort key, lowest best. Two sensors rank alike, whatever their names."""
+def _ranked(ds: xr.Dataset, quantity: str, rivals: list[str]) -> list[list[str]]:
+    """Rivals in groups of equals, the best first. Two sensors rank alike."""
     ancillary = {
-        other
-        for name in rivals
-        for other in attribute(ds.variables[name], "ancillary_variables").split()
-        if other != name
+        other for name in rivals for other in ancillaries_of(ds, name) if other != name
     }
     conventional = conventional_names(quantity)
 
@@ -212,11 +238,19 @@ def _ranking(
             return is_secondary, 0, conventional.index(stem)
         return is_secondary, 1, name not in ds.coords
 
-    return rank
+    ranks = {name: rank(name) for name in rivals}
+    return [
+        [name for name in rivals if ranks[name] == place]
+        for place in sorted(set(ranks.values()))
+    ]
 
 
 class Finder:
-    """Finds quantities among the variables that share the measured one's samples."""
+    """Finds quantities among the variables that share the measured one's samples.
+
+    The user's ``names=`` come first, then cf-xarray's ``custom_criteria``, then CF
+    metadata, and then conventional names.
+    """
 
     def __init__(
         self,
@@ -227,6 +261,7 @@ class Finder:
     ):
         self.ds = ds
         self.named = checked_names(ds, names)
+        self.custom = _custom_candidates(ds, self.named)
         self._stand_ins = stand_ins(ds)
         self._candidates: dict[str, list[list[str]]] = {}
         self._measured = self._measured_name(wanted)
@@ -241,7 +276,8 @@ class Finder:
             [n for n in group if self._fits(n, quantity)]
             for group in self.candidates(quantity)
         ]
-        if quantity in POSITIONS:
+        is_custom = any(n in self.custom.get(quantity, ()) for g in groups for n in g)
+        if quantity in POSITIONS and not is_custom:
             groups = self._by_coordinates(groups)
         for sources in map(self._sources, filter(None, groups)):
             contested = len(sources) > 1 or self._has_measured_relative(quantity)
@@ -263,15 +299,27 @@ class Finder:
         if self.named.keys() & family(quantity) and quantity not in VERTICALS:
             return []  # derived from the user's choice, whatever else is there
         if quantity not in self._candidates:
-            found = {each: candidates(self.ds, each) for each in family(quantity)}
-            names = {n for groups in found.values() for group in groups for n in group}
-            deep = {
-                n for n in names if not _is_surface(n, self.ds.variables[n])
-            } or names
-            for each, groups in found.items():
-                kept = ([name for name in group if name in deep] for group in groups)
-                self._candidates[each] = list(filter(None, kept))
+            self._candidates |= self._candidates_of(family(quantity))
         return self._candidates[quantity]
+
+    def _candidates_of(self, kinds: tuple[str, ...]) -> dict[str, list[list[str]]]:
+        """The candidates for each of a family's kinds."""
+        ds, claimed = self.ds, {n for names in self.custom.values() for n in names}
+        if self.custom.keys() & kinds and kinds[0] not in COORDINATES:
+            # As with names=, the other kinds are derived from the user's choice.
+            return {k: _ranked(ds, k, self.custom.get(k, [])) for k in kinds}
+        by_kind = {kind: candidates(ds, kind) for kind in kinds}
+        names = {n for groups in by_kind.values() for g in groups for n in g} - claimed
+        deep = {n for n in names if not _is_surface(n, ds.variables[n])} or names
+        return {
+            kind: _ranked(ds, kind, self.custom.get(kind, []))
+            + [kept for group in groups if (kept := [n for n in group if n in deep])]
+            for kind, groups in by_kind.items()
+        }
+
+    def is_users_choice(self, quantity: str) -> bool:
+        """Whether ``names=`` or ``custom_criteria`` say which variable it is."""
+        return quantity in self.named or quantity in self.custom
 
     def quantity_of(self, name: str) -> str | None:
         """The measured quantity that a variable could hold, if any."""

@@ -1,6 +1,7 @@
 """Each quantity on demand: read if the Dataset holds it, otherwise derived."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,12 +71,15 @@ class Resolver:
         self.ds = ds
         self.finder = Finder(ds, wanted, names, dims)
         self.layout = self.finder.layout
-        # A place that was named is kept, since it tells a result's samples apart.
-        self.used: dict[str, str | list[str]] = {
-            quantity: source[0] if len(source) == 1 else list(source)
-            for quantity, source in self.finder.named.items()
-            if quantity in COORDINATES
-        }
+        self.used: dict[str, str | list[str]] = {}
+        # A place that the user chose is kept, since it tells a result's samples apart.
+        for quantity, source in self.finder.named.items():
+            if quantity in COORDINATES:
+                self._record(quantity, source)
+        for quantity in self.finder.custom:
+            with suppress(InputError):  # which reading the place will raise again
+                if quantity in COORDINATES and (match := self.finder.find(quantity)):
+                    self._record(quantity, match)
         self._held: dict[str, Reading | None] = {}
         self._resolved: dict[str, Reading] = {}
 
@@ -117,6 +121,9 @@ class Resolver:
                 raise
             return None
 
+    def _record(self, quantity: str, source: Source) -> None:
+        self.used[quantity] = source[0] if len(source) == 1 else list(source)
+
     def _resolve(self, quantity: str) -> Reading:
         if quantity not in self._resolved:
             if (held := self._read(quantity)) is None:
@@ -144,7 +151,7 @@ class Resolver:
                     self._held[quantity] = self._with_stand_in(quantity, source)
                 else:
                     self._held[quantity] = read(self.finder, quantity, source)
-                self.used[quantity] = source[0] if len(source) == 1 else list(source)
+                self._record(quantity, source)
             else:
                 self._held[quantity] = self._assemble(quantity)
         return self._held[quantity]
@@ -208,7 +215,8 @@ class Resolver:
         """Refuse a pressure and a depth that cannot both be right."""
         (other,) = set(VERTICALS) - {quantity}
         try:
-            source = None if quantity in self.finder.named else self.finder.find(other)
+            is_chosen = self.finder.is_users_choice(quantity)
+            source = None if is_chosen else self.finder.find(other)
             if not source or not held.raw:
                 return held
             both = {

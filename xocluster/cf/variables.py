@@ -1,6 +1,6 @@
 """A Dataset's variables, attributes and coordinates, as NetCDF files deliver them."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,8 +11,20 @@ import xarray as xr
 from xocluster.parallel import elementwise
 
 PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
+# CF's two attributes for the ends of cells, and Ferret's.
+BOUNDS_ATTRIBUTES = ("bounds", "climatology", "edges")
 # Attributes that name other variables, which a result does not carry.
-LINKS = ("ancillary_variables", "bounds", "coordinates", "geometry", "grid_mapping")
+LINKS = (
+    *BOUNDS_ATTRIBUTES,
+    "ancillary_variables",
+    "cell_measures",
+    "coordinates",
+    "formula_terms",
+    "geometry",
+    "grid_mapping",
+)
+# A result records its samples' places in coordinates whose names start with this.
+PLACE_PREFIX = "xocluster_"
 
 
 def variables_of(ds: xr.Dataset) -> dict[str, xr.Variable]:
@@ -31,10 +43,6 @@ def find_name(ds: xr.Dataset, *names: str) -> str | None:
 @lru_cache(maxsize=64)
 def _by_lower_case(names: tuple[Hashable, ...]) -> dict[str, str]:
     return {name.lower(): name for name in names if isinstance(name, str)}
-
-
-# Starts the names of the coordinates in which a result records its samples' places.
-PLACE_PREFIX = "xocluster_"
 
 
 def as_text(value: Any) -> str:
@@ -74,8 +82,9 @@ def _converted(
 def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """One value of each run of the same object, and the runs' lengths if they help.
 
-    xarray decodes flags as a few objects that repeat, and comparing their addresses
-    is several times quicker than hashing them.
+    xarray decodes flags as a few objects that repeat, and the bytes of an object array
+    are their addresses. Comparing those resolves 7 million Argo samples in 0.5 s,
+    where hashing every flag takes 0.9 s. ``!=`` is slower, and finds no runs of NaN.
     """
     if values.dtype != object or not len(values):
         return values, None
@@ -101,31 +110,55 @@ def unpacked(ds: xr.Dataset, name: str) -> xr.Variable:
 
 
 def coordinates_on(
-    ds: xr.Dataset | xr.DataArray, dims: Collection[Hashable]
+    ds: xr.Dataset | xr.DataArray,
+    dims: Collection[Hashable],
+    beside: Mapping[Hashable, xr.Variable] | None = None,
 ) -> dict[Hashable, xr.Variable]:
-    """The coordinates on `dims`, without their encoding or another result's places."""
-    return {
-        name: _carried(name, variable)
-        for name, variable in ds.coords.variables.items()
+    """The coordinates on `dims`, without their encoding or another result's places.
+
+    A dimension that the caller stacked keeps its MultiIndex, so that results unstack.
+
+    `beside` are the result's variables, which displace coordinates of the same name.
+    But one that equals a level of a MultiIndex is returned as that level; if it
+    differs, the MultiIndex is left out.
+    """
+    beside, coords = beside or {}, ds.coords.variables
+    carried = {
+        name: _as_index(variable)
+        if variable.dims == (name,)
+        else _without_links(variable)
+        for name, variable in coords.items()
         if set(variable.dims) <= set(dims)
-        and not _is_stacked(ds, name)
+        and name not in beside
         and not str(name).startswith(PLACE_PREFIX)
     }
+    for dim in carried.keys() & ds.xindexes.keys():
+        if not isinstance(ds.xindexes[dim], xr.indexes.PandasMultiIndex):
+            continue
+        levels = ds.indexes[dim].names
+        if all(
+            coords[n].to_base_variable().equals(beside[n])
+            for n in levels
+            if n in beside
+        ):
+            for level in levels:
+                carried[level] = _as_index(coords[level])
+                carried[level].attrs = dict(beside.get(level, coords[level]).attrs)
+        else:
+            del carried[dim]
+    return carried
 
 
-def _is_stacked(ds: xr.Dataset | xr.DataArray, name: Hashable) -> bool:
-    """A MultiIndex cannot be written; its levels are carried as plain coordinates."""
-    return name in ds.dims and isinstance(ds.indexes.get(name), pd.MultiIndex)
+def _without_links(variable: xr.Variable) -> xr.Variable:
+    attrs = {k: v for k, v in variable.attrs.items() if k not in LINKS}
+    return xr.Variable(variable.dims, variable.to_base_variable().data, attrs)
 
 
-def _carried(name: Hashable, variable: xr.Variable) -> xr.Variable:
-    if variable.dims != (name,):
-        attrs = {k: v for k, v in variable.attrs.items() if k not in LINKS}
-        return xr.Variable(variable.dims, variable.to_base_variable().data, attrs)
+def _as_index(variable: xr.Variable) -> xr.Variable:
+    """``ds.assign(result)`` puts this in place of the Dataset's, so its links stay."""
     carried = variable.copy(deep=False)
-    # ds.assign(result) puts these in place of the Dataset's own, so their links stay.
-    kept = ["bounds", "formula_terms"]
-    if attribute(variable, "bounds"):
+    kept = [*BOUNDS_ATTRIBUTES, "formula_terms"]
+    if any(attribute(variable, key) for key in BOUNDS_ATTRIBUTES):
         kept += ["units", "calendar"]
     carried.encoding = {k: variable.encoding[k] for k in kept if k in variable.encoding}
     if "_FillValue" not in variable.attrs:
