@@ -132,7 +132,7 @@ def coordinates_on(
         and name not in beside
         and not str(name).startswith(PLACE_PREFIX)
     }
-    for dim in carried.keys() & ds.xindexes.keys():
+    for dim in carried.keys() & ds.xindexes.keys() & set(dims):
         if not isinstance(ds.xindexes[dim], xr.indexes.PandasMultiIndex):
             continue
         levels = ds.indexes[dim].names
