@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 
 import xocluster as xoc
 
@@ -39,8 +38,10 @@ REAL = [
 ]
 
 
-def write(path, cycles=(1,), n_levels=4, parameters=CTD, form="NETCDF3_CLASSIC", **own):
-    """`own` gives variables by name: text, a letter a profile, or None for none."""
+def write(
+    path, cycles=(1,), n_levels=4, parameters=CTD, form="NETCDF3_CLASSIC", **changes
+):
+    """`changes` replace variables by name, or leave them out with None."""
     n = len(cycles)
     content = {
         "DATA_TYPE": "Argo profile",
@@ -65,7 +66,7 @@ def write(path, cycles=(1,), n_levels=4, parameters=CTD, form="NETCDF3_CLASSIC",
         file.Conventions = "Argo-3.1 CF-1.6"
         file.createDimension("N_PROF", n)
         file.createDimension("N_LEVELS", n_levels)
-        for name, values in (content | own).items():
+        for name, values in (content | changes).items():
             if values is not None:
                 _add(file, name, np.array(values))
     return path
@@ -97,7 +98,7 @@ def _add(file, name, values):
     file.createVariable(name, "S1", dims, fill_value=b" ")[:] = letters
 
 
-def write_synthetic(path, **own):
+def write_synthetic(path, **changes):
     return write(
         path,
         (1, 2),
@@ -108,7 +109,7 @@ def write_synthetic(path, **own):
         VERTICAL_SAMPLING_SCHEME=None,
         STATION_PARAMETERS=[[*CTD, "DOXY", "CHLA"], ["DOXY", *CTD, "CHLA"]],
         PARAMETER_DATA_MODE=["DDDRA", "ADDRR"],
-        **own,
+        **changes,
     )
 
 
@@ -144,28 +145,28 @@ def test_data_modes_and_flags_choose_each_value(tmp_path):
         JULD_QC="113",
     )
     argo = xoc.open_argo(path)
-    found = xoc.resolve(argo)
+    resolved = xoc.resolve(argo)
     assert_array_equal(
-        found.practical_salinity,
+        resolved.practical_salinity,
         [[35, nan, 35, 35], [34, 35, nan, nan], [nan, nan, 34, 34]],
     )
-    assert_array_equal(found.latitude, [30.125, nan, 30.375])
-    assert found.time.isnull().values.tolist() == [False, False, True]
-    assert found.time[0] == np.datetime64("2018-06-23T06")
+    assert_array_equal(resolved.latitude, [30.125, nan, 30.375])
+    assert resolved.time.isnull().values.tolist() == [False, False, True]
+    assert resolved.time[0] == np.datetime64("2018-06-23T06")
     assert argo.salinity_data_mode.values.tolist() == ["R", "A", "D"]
     assert_as_alone(argo, path)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_mixture_of_gaps_flags_and_modes_resolves_as_in_the_file(tmp_path, seed):
-    random, own = np.random.default_rng(seed), {}
-    for name in (*CTD, *(f"{each}_ADJUSTED" for each in CTD)):
+    random, changes = np.random.default_rng(seed), {}
+    for name in (*CTD, *(f"{raw}_ADJUSTED" for raw in CTD)):
         values = random.uniform(*sorted(ENDS[name[:4]]), (12, 30))
-        own[name] = np.where(random.random(values.shape) < 0.3, nan, values)
+        changes[name] = np.where(random.random(values.shape) < 0.3, nan, values)
         flags = random.choice(list(" 012345689"), values.shape)
-        own[f"{name}_QC"] = ["".join(row) for row in flags]
-    own[["PSAL_ADJUSTED_QC", "PSAL_QC", "JULD_QC"][seed]] = None
-    path = write(tmp_path / "1_prof.nc", range(12), 30, DATA_MODE="RAD " * 3, **own)
+        changes[f"{name}_QC"] = ["".join(row) for row in flags]
+    changes[["PSAL_ADJUSTED_QC", "PSAL_QC", "JULD_QC"][seed]] = None
+    path = write(tmp_path / "1_prof.nc", range(12), 30, DATA_MODE="RAD " * 3, **changes)
     assert_as_alone(xoc.open_argo(path), path)
 
 
@@ -303,7 +304,7 @@ def test_a_gdac_tree_gives_each_cycle_once_and_names_the_rest(tmp_path):
     assert argo.cycle_number.values.tolist() == [1, 2, 3, 4]
     assert argo.temperature_data_mode.values.tolist() == ["D", "D", "R", "R"]
     assert "oxygen" not in argo
-    (message,) = [str(each.message) for each in caught]
+    (message,) = [str(warning.message) for warning in caught]
     for name in [*unread, "BD69", "Sprof", "R6900001_001", "_005", "_006"]:
         assert name in message
     with warnings.catch_warnings(action="ignore"):
@@ -337,8 +338,34 @@ def test_a_cut_file_is_named(tmp_path, form, end):
         xoc.open_argo(tmp_path, chunks=1)
 
 
+@pytest.mark.parametrize("form", ["CLASSIC", "64BIT_OFFSET", "64BIT_DATA"])
+@pytest.mark.parametrize("n_records", [None, 0, 3])
+@pytest.mark.parametrize("last_value", [0, 256, 257])
+def test_a_classic_file_is_whole_whatever_it_ends_in(
+    tmp_path, form, n_records, last_value
+):
+    """Lost bytes read as zeros, and so must be told from zeros that are stored."""
+    path = write(tmp_path / "a.nc", n_levels=1, form=f"NETCDF3_{form}")
+    with netCDF4.Dataset(path, "a") as file:
+        if n_records is not None:
+            file.createDimension("N_HISTORY", None)
+            for name in ("HISTORY_START", "HISTORY_STOP"):
+                history = file.createVariable(name, "i4", "N_HISTORY")
+                history[:n_records] = np.full(n_records, last_value)
+        file.createVariable("LAST", "i4", "N_PROF")[:] = (
+            257 if n_records else last_value
+        )
+    content = path.read_bytes()
+    assert content[-4:] == last_value.to_bytes(4, "big")
+    assert xoc.open_argo(path).sizes["profile"] == 1
+    for n_lost in (1, 4, 5, 100):
+        path.write_bytes(content[:-n_lost])
+        with pytest.raises(xoc.InputError, match="cut short"):
+            xoc.open_argo(path)
+
+
 @pytest.mark.parametrize(
-    ("own", "cause"),
+    ("changes", "cause"),
     [
         ({"PLATFORM_NUMBER": None}, "lacks PLATFORM_NUMBER"),
         ({"PLATFORM_NUMBER": [" "]}, "no float or cycle number"),
@@ -347,9 +374,9 @@ def test_a_cut_file_is_named(tmp_path, form, end):
         ({"PARAMETER_DATA_MODE": ["DDD"]}, "without STATION_PARAMETERS"),
     ],
 )
-def test_a_file_that_cannot_be_read_rightly_is_named(tmp_path, own, cause):
+def test_a_file_that_cannot_be_read_rightly_is_named(tmp_path, changes, cause):
     with pytest.raises(xoc.InputError, match=f"a.nc.*{cause}"):
-        xoc.open_argo(write(tmp_path / "a.nc", **own))
+        xoc.open_argo(write(tmp_path / "a.nc", **changes))
 
 
 @pytest.mark.parametrize(
@@ -384,10 +411,12 @@ def test_chunks_read_only_their_own_files_and_under_xarrays_lock(tmp_path, monke
         lazy = xoc.open_argo(tmp_path, chunks=2)
         features = lazy.signature.features()
     opens, real = [], netCDF4.Dataset
+    store = xr.backends.NetCDF4DataStore.open(tmp_path / "D6900001_000.nc")
+    store.close()
 
-    def watched(path):
-        opens.append(NETCDF4_PYTHON_LOCK.locked())
-        return real(path)
+    def watched(path, **options):
+        opens.append(store.lock.locked())
+        return real(path, **options)
 
     monkeypatch.setattr(netCDF4, "Dataset", watched)
     lazy.isel(profile=[4]).compute()
@@ -435,13 +464,13 @@ def real(data):
 
 @pytest.mark.parametrize("name", REAL)
 def test_real_files_resolve_together_as_they_do_alone(data, real, name):
-    own = of_float(real, int(name.lstrip("RD").split("_")[0]))
+    one_float = of_float(real, int(name.lstrip("RD").split("_")[0]))
     path, is_single = data / "argo" / name, "prof" not in name
-    assert_as_alone(own, path, [0] if is_single else slice(None))
+    assert_as_alone(one_float, path, [0] if is_single else slice(None))
     with netCDF4.Dataset(path) as file:
-        is_delayed = (own.temperature_data_mode == "D").values
+        is_delayed = (one_float.temperature_data_mode == "D").values
         direct = file["TEMP_ADJUSTED"][: len(is_delayed)][is_delayed]
-    ours = own.temperature.values[is_delayed, : direct.shape[1]]
+    ours = one_float.temperature.values[is_delayed, : direct.shape[1]]
     assert_array_equal(ours[~np.ma.getmaskarray(direct)], direct.compressed())
 
 

@@ -32,7 +32,7 @@ def write_text(folder, number=1, itp=9, last="nobs"):
     return path
 
 
-def write_matlab(path, version, pressure, temperature=None, salinity=None, **more):
+def write_matlab(path, version, pressure, temperature=None, salinity=None, **changes):
     pressure = np.array(pressure, dtype=float)
     fields = {
         "pr_filt": pressure,
@@ -42,7 +42,7 @@ def write_matlab(path, version, pressure, temperature=None, salinity=None, **mor
         "longitude": -141.0,
         "psdate": "08/09/04",
         "pstart": "06:00:02",
-    } | more
+    } | changes
     if version == "5":
         savemat(path, fields, oned_as="column")
         return

@@ -1,4 +1,11 @@
-"""Readers for files that xarray does not open."""
+"""Readers for files that xarray does not open.
+
+argo/       Argo's profile files
+itp.py      Ice-Tethered Profiler files, as text or MATLAB
+tables/     delimited text, from CSV to WHP-Exchange and ODV
+curves.py   radiocarbon calibration curves
+paths.py    turning a reader's files, folders and patterns into a list of files
+"""
 
 from xocluster.io.argo import open_argo
 from xocluster.io.curves import (

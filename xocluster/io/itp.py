@@ -15,10 +15,10 @@ from xocluster.parallel import counted, progress_bar
 from xocluster.version import __version__
 
 FILE_NAME = re.compile(r"itp\d+grd\d+\.dat|cor\d+\.mat", re.IGNORECASE)
-# Such as itp1last.dat, itp1rawlocs.dat, raw0001.mat and "cor0001 (1).mat".
+# This matches itp1last.dat, itp1rawlocs.dat, raw0001.mat and "cor0001 (1).mat".
 LOOKS_LIKE_ITP = re.compile(r"(itp|cor|raw)_?\d.*\.(dat|mat)\b.*", re.IGNORECASE)
 FORM = "named itpNgrdNNNN.dat or corNNNN.mat"
-ITP_STRIDE = 100_000
+ITP_STRIDE = 100_000  # between the profile numbers of successive instruments
 COLUMN_ATTRS = {
     "pressure": QUANTITIES["pressure"].attrs | {"axis": "Z", "positive": "down"},
     "temperature": QUANTITIES["temperature"].attrs,
@@ -34,12 +34,13 @@ REQUIRED_COLUMNS = tuple(MATLAB_COLUMNS.values())
 STATED_UNITS = {"pressure": "dbar", "temperature": "C"}
 # Some files leave out the units that the others give for the same column.
 IMPLIED_UNITS = {"dissolved_oxygen": "umol/kg", "oxygen": "umol/kg"}
-YEARS = range(2000, 2200)  # a date outside these comes from a clock that was not set
+# A date outside these years comes from a clock that was not set.
+YEARS = range(2000, 2200)
 
 
 @dataclass(frozen=True)
-class Cast:
-    """What one file holds. Its readers raise ValueError with the cause alone."""
+class ItpCast:
+    """The profile that one file holds."""
 
     number: int
     time: datetime | None
@@ -102,7 +103,7 @@ def open_itp(paths: Paths, *, progress: bool | None = None) -> xr.Dataset:
         )
     casts = list(by_number.values())
     variables = {name: _column(casts, name) for name in _column_names(casts)}
-    stamps = {
+    time_and_place = {
         "time": np.array([cast.time for cast in casts], dtype="datetime64[ns]"),
         "latitude": np.array([cast.latitude for cast in casts]),
         "longitude": np.array([cast.longitude for cast in casts]),
@@ -115,7 +116,8 @@ def open_itp(paths: Paths, *, progress: bool | None = None) -> xr.Dataset:
         ),
         "pressure": variables.pop("pressure"),
         **{
-            k: xr.Variable("profile", v, QUANTITIES[k].attrs) for k, v in stamps.items()
+            name: xr.Variable("profile", values, QUANTITIES[name].attrs)
+            for name, values in time_and_place.items()
         },
     }
     if all(cast.itp is not None for cast in casts):
@@ -136,9 +138,10 @@ def open_itp(paths: Paths, *, progress: bool | None = None) -> xr.Dataset:
     return xr.Dataset(variables, coords, attrs)
 
 
-def _read(path: Path) -> Cast:
+def _read(path: Path) -> ItpCast:
+    """The two formats' readers raise only the cause, and this adds the file's name."""
     try:
-        return read_matlab(path) if path.suffix.lower() == ".mat" else read_text(path)
+        return _read_matlab(path) if path.suffix.lower() == ".mat" else _read_text(path)
     except Exception as error:  # SciPy and h5py raise many kinds on a damaged file
         raise InputError(
             f"Cannot read {path} as an ITP file: {error}. Obtain it again, or leave "
@@ -146,12 +149,12 @@ def _read(path: Path) -> Cast:
         ) from error
 
 
-def _numbered(casts: dict[Path, Cast]) -> dict[int, Cast]:
+def _numbered(casts: dict[Path, ItpCast]) -> dict[int, ItpCast]:
     """The casts by their `profile` coordinate, rising."""
-    several = len({cast.itp for cast in casts.values()} - {None}) > 1
+    has_several_itps = len({cast.itp for cast in casts.values()} - {None}) > 1
     paths: dict[int, Path] = {}
     for path, cast in casts.items():
-        number = cast.number + (ITP_STRIDE * (cast.itp or 0) if several else 0)
+        number = cast.number + (ITP_STRIDE * (cast.itp or 0) if has_several_itps else 0)
         if number in paths:
             raise InputError(
                 f"{paths[number]} and {path} are both profile {cast.number}. Open one "
@@ -161,11 +164,11 @@ def _numbered(casts: dict[Path, Cast]) -> dict[int, Cast]:
     return {number: casts[paths[number]] for number in sorted(paths)}
 
 
-def _column_names(casts: list[Cast]) -> list[str]:
+def _column_names(casts: list[ItpCast]) -> list[str]:
     return list(dict.fromkeys(name for cast in casts for name in cast.columns))
 
 
-def _column(casts: list[Cast], name: str) -> xr.Variable:
+def _column(casts: list[ItpCast], name: str) -> xr.Variable:
     n_levels = max(1, *(len(cast.columns["pressure"]) for cast in casts))
     padded = np.full((len(casts), n_levels), np.nan)
     for row, cast in zip(padded, casts, strict=True):
@@ -183,7 +186,7 @@ def _column(casts: list[Cast], name: str) -> xr.Variable:
     return xr.Variable(("profile", "level"), padded, attrs)
 
 
-def read_text(path: Path) -> Cast:
+def _read_text(path: Path) -> ItpCast:
     """Read ``itpNgrdNNNN.dat``: two lines of metadata, column names, then rows."""
     text = path.read_text(encoding="utf-8-sig")
     lines = [
@@ -223,7 +226,9 @@ def read_text(path: Path) -> Cast:
         raise ValueError(f"its header counts {n_rows:g} rows, but it has {len(rows)}")
     columns = dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
     time = _day_of_year(year, day)
-    return Cast(int(title[2]), time, latitude, longitude, columns, units, int(title[1]))
+    return ItpCast(
+        int(title[2]), time, latitude, longitude, columns, units, int(title[1])
+    )
 
 
 def _day_of_year(year: float, day: float) -> datetime | None:
@@ -245,7 +250,7 @@ def _numbers(line_number: int, line: str, *, count: int) -> list[float]:
     return numbers
 
 
-def read_matlab(path: Path) -> Cast:
+def _read_matlab(path: Path) -> ItpCast:
     """Read ``corNNNN.mat``, whose name gives the profile's number."""
     number = re.search(r"\d+$", path.stem)
     if not number:
@@ -270,11 +275,13 @@ def read_matlab(path: Path) -> Cast:
     direction = ""
     if len(pressure) and pressure[0] != pressure[-1]:
         direction = "up" if pressure[0] > pressure[-1] else "down"
-    return Cast(int(number[0]), time, latitude, longitude, columns, {}, itp, direction)
+    return ItpCast(
+        int(number[0]), time, latitude, longitude, columns, {}, itp, direction
+    )
 
 
 def _matlab_time(date: str, clock: str) -> datetime | None:
-    """None for a date such as 00/00/00, which spoils nothing else in its file."""
+    """None for an impossible date, such as 00/00/00. The profile is still good."""
     try:
         time = datetime.strptime(f"{date} {clock}", "%m/%d/%y %H:%M:%S")
     except ValueError:
@@ -306,8 +313,8 @@ def _matlab_fields(path: Path) -> dict[str, np.ndarray]:
         }
 
 
-def _matlab_text(field: np.ndarray) -> str:
+def _matlab_text(text: np.ndarray) -> str:
     """Text comes as strings from v5 files, and as character codes from v7.3."""
-    if field.dtype.kind not in "Uiu":  # NaN, for no date
+    if text.dtype.kind not in "Uiu":  # A missing date is stored as NaN.
         return ""
-    return "".join(field if field.dtype.kind == "U" else map(chr, field)).strip(" \0")
+    return "".join(text if text.dtype.kind == "U" else map(chr, text)).strip(" \0")

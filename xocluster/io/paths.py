@@ -9,34 +9,35 @@ from pathlib import Path
 from xocluster.errors import InputError, warn
 
 Paths = str | os.PathLike | Iterable[str | os.PathLike]
-MOST_NAMED = 20
+MOST_NAMED = 20  # files in one warning
 
 
 def find_files(
     paths: Paths, name: re.Pattern, kind: str, form: str
 ) -> tuple[list[Path], list[Path]]:
-    """The files to read, each once; and those in a folder that lack such a `name`.
+    """The files to read, and the files in a folder whose names do not match `name`.
 
-    `kind` and `form` describe them in errors, as "ITP" and "named corNNNN.mat" do.
+    Errors describe the files by `kind`, such as "ITP", and by `form`, such as
+    "named corNNNN.mat".
     """
     files: list[Path] = []
     others: list[Path] = []
     for entry in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = Path(entry).expanduser()
         if path.is_dir():
-            held = sorted(each for each in path.iterdir() if each.is_file())
-            found = [each for each in held if name.fullmatch(each.name)]
-            others += [each for each in held if not name.fullmatch(each.name)]
+            in_folder = sorted(file for file in path.iterdir() if file.is_file())
+            matches = [file for file in in_folder if name.fullmatch(file.name)]
+            others += [file for file in in_folder if not name.fullmatch(file.name)]
         elif path.exists():
-            found = [path]
+            matches = [path]
         else:
-            found = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if not found:
+            matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        if not matches:
             raise InputError(
                 f"No {kind} file at {str(entry)!r}. Give files {form}, their folder, "
                 "or a pattern that matches them."
             )
-        files += found
+        files += matches
     if not files:
         raise InputError("paths is empty; give at least one file, folder or pattern.")
     return list(dict.fromkeys(files)), others
@@ -46,7 +47,6 @@ def warn_of_skipped(causes: Mapping[Path, str]) -> None:
     """Name the files that were not read, each with its cause."""
     named = [f"{path.name} ({cause})" for path, cause in causes.items()]
     if named:
-        more = (
-            f", and {len(named) - MOST_NAMED} more" if len(named) > MOST_NAMED else ""
-        )
-        warn(f"Skipped {', '.join(named[:MOST_NAMED])}{more}.")
+        n_unnamed = len(named) - MOST_NAMED
+        rest = f", and {n_unnamed} more" if n_unnamed > 0 else ""
+        warn(f"Skipped {', '.join(named[:MOST_NAMED])}{rest}.")

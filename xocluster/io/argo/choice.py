@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,16 +12,16 @@ from xocluster.errors import InputError
 from xocluster.io.argo.files import (
     BIOGEOCHEMICAL,
     NO_PROFILES,
-    Contents,
+    Listing,
     cycle_keys,
-    read_contents,
+    read_listing,
 )
 from xocluster.io.paths import Paths, find_files, warn_of_skipped
 from xocluster.parallel import counted
 
 PROFILE_FILE = re.compile(r"S?[RD]\d+_\d+D?\.nc|\w+_S?prof\.nc", re.IGNORECASE)
 FORM = "named as on the GDACs, such as D6901234_001.nc or 6901234_prof.nc"
-# Files that their names rule out.
+# Files with these names are skipped, for these causes.
 OTHER_FILES = {
     r"B[RD]\d+_\d+D?\.nc": BIOGEOCHEMICAL,
     r"\d+_(meta|tech|B?[RD]?traj)\.nc": NO_PROFILES,
@@ -32,28 +32,29 @@ REPEATED = "its cycles are taken from other files"
 SYNTHETIC = f"{REPEATED}; open the S-files alone for their other parameters"
 
 
-class Choice(NamedTuple):
+class ChosenProfiles(NamedTuple):
     """The profiles of the Dataset, in its order."""
 
-    files: list[Contents]
-    owners: np.ndarray  # each profile's place among the files
-    places: np.ndarray  # and among all the files' profiles, laid end to end
-    profiles: np.ndarray
+    files: list[Listing]
+    owners: np.ndarray  # each profile's index in `files`
+    places: np.ndarray  # its index among all the files' profiles, laid end to end
+    profiles: np.ndarray  # of PROFILE
 
     def mode(self, parameter: str) -> np.ndarray:
         """A parameter's data mode in each profile."""
-        return np.concatenate([f.mode(parameter) for f in self.files])[self.places]
+        modes = np.concatenate([file.mode(parameter) for file in self.files])
+        return modes[self.places]
 
 
-def choose_profiles(paths: Paths) -> Choice:
-    """Each cycle's primary profile, once. Files that give none are named."""
-    found, skipped = _find(paths)
+def choose_profiles(paths: Paths) -> ChosenProfiles:
+    """Each cycle's primary profile, once. A warning names the files not used."""
+    to_open, skipped = _find(paths)
     files = []
-    for path in counted(found, len(found)):
-        if isinstance(contents := read_contents(path), str):
-            skipped[path] = contents
+    for path in counted(to_open, len(to_open)):
+        if isinstance(listing := read_listing(path), str):
+            skipped[path] = listing
         else:
-            files.append(contents)
+            files.append(listing)
     if not files:
         named = [f"{path.name} ({cause})" for path, cause in skipped.items()]
         raise InputError(
@@ -63,22 +64,28 @@ def choose_profiles(paths: Paths) -> Choice:
     is_used = np.bincount(choice.owners, minlength=len(files)) > 0
     for file, used in zip(files, is_used, strict=True):
         if not used:
-            skipped[file.source.path] = SYNTHETIC if file.is_synthetic else REPEATED
+            skipped[file.version.path] = SYNTHETIC if file.is_synthetic else REPEATED
     # A tree has many files that nobody expects to be read, so those are named last.
-    expected = {SYNTHETIC: 1, BIOGEOCHEMICAL: 2, NO_PROFILES: 3, REPEATED: 4}
-    warn_of_skipped(dict(sorted(skipped.items(), key=lambda s: expected.get(s[1], 0))))
+    rank = {SYNTHETIC: 1, BIOGEOCHEMICAL: 2, NO_PROFILES: 3, REPEATED: 4}
+    in_order = sorted(skipped, key=lambda path: rank.get(skipped[path], 0))
+    warn_of_skipped({path: skipped[path] for path in in_order})
     if is_used.all():
         return choice
-    return _best_copies([f for f, used in zip(files, is_used, strict=True) if used])
+    return _best_copies(list(compress(files, is_used)))
 
 
 def _find(paths: Paths) -> tuple[list[Path], dict[Path, str]]:
     """The files to open, and those that their names rule out."""
     entries = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    given = [Path(entry).expanduser() for entry in entries]
-    folders = [path for path in given if path.is_dir()]
-    rest = [entry for entry, p in zip(entries, given, strict=True) if not p.is_dir()]
-    named = find_files(rest, PROFILE_FILE, "Argo", FORM)[0] if rest or not given else []
+    folders, others = [], []
+    for entry in entries:
+        if (path := Path(entry).expanduser()).is_dir():
+            folders.append(path)
+        else:
+            others.append(entry)
+    named: list[Path] = []
+    if others or not entries:  # `find_files` refuses an empty list.
+        named, _ = find_files(others, PROFILE_FILE, "Argo", FORM)
     folders += [path for path in named if path.is_dir()]
     causes = {
         path: "" if PROFILE_FILE.fullmatch(path.name) else UNKNOWN
@@ -90,62 +97,67 @@ def _find(paths: Paths) -> tuple[list[Path], dict[Path, str]]:
         for pattern, cause in OTHER_FILES.items():
             if re.fullmatch(pattern, path.name, re.IGNORECASE):
                 causes[path] = cause
-    # One file may be reached by several paths, and is then no copy to be named.
+    # A file that several paths reach is opened once, and not reported as a copy.
     distinct = {path.resolve(): path for path in sorted(causes) if not causes[path]}
-    return list(distinct.values()), {p: causes[p] for p in sorted(causes) if causes[p]}
+    skipped = {path: causes[path] for path in sorted(causes) if causes[path]}
+    return list(distinct.values()), skipped
 
 
-def _in_tree(folder: Path) -> Iterable[Path]:
+def _in_tree(folder: Path) -> list[Path]:
+    """The NetCDF files in a folder and its subfolders, following links once."""
+
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.")
 
-    found, seen = [], set()
-    for parent, inner, names in os.walk(folder, onerror=refuse, followlinks=True):
+    files, seen = [], set()
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := Path(parent).resolve()) in seen:
-            inner.clear()
+            subfolders.clear()
             continue
         seen.add(real)
-        found += [Path(parent, name) for name in names if ".nc" in name.lower()]
-    if not found:
+        files += [Path(parent, name) for name in names if ".nc" in name.lower()]
+    if not files:
         raise InputError(
             f"No Argo file in {str(folder)!r} or its subfolders. Give files {FORM}, "
             "their folder, or a pattern that matches them."
         )
-    return found
+    return files
 
 
-def _best_copies(files: list[Contents]) -> Choice:
+def _best_copies(files: list[Listing]) -> ChosenProfiles:
+    """Each cycle from one file: by data mode, then core files, then the latest."""
     profiles = np.concatenate([file.profiles for file in files])
     owners = np.repeat(np.arange(len(files)), [len(file.profiles) for file in files])
     modes = np.concatenate([file.mode("TEMP") for file in files])
-    checked = 2 * (modes == b"D") + (modes == b"A")
+    mode_rank = 2 * (modes == b"D") + (modes == b"A")
     is_synthetic = np.array([file.is_synthetic for file in files])
     recency = np.unique([file.updated for file in files], return_inverse=True)[1]
     keys = cycle_keys(profiles)
-    ranked = np.lexsort((-recency[owners], is_synthetic[owners], -checked, keys))
+    ranked = np.lexsort((-recency[owners], is_synthetic[owners], -mode_rank, keys))
     distinct, firsts = np.unique(keys[ranked], return_index=True)
     best_owners = owners[ranked[firsts]][np.searchsorted(distinct, keys)]
     places = np.flatnonzero(owners == best_owners)
     places = places[_order(files, profiles[places], owners[places])]
-    return Choice(files, owners[places], places, profiles[places])
+    return ChosenProfiles(files, owners[places], places, profiles[places])
 
 
 def _order(
-    files: list[Contents], profiles: np.ndarray, owners: np.ndarray
+    files: list[Listing], profiles: np.ndarray, owners: np.ndarray
 ) -> np.ndarray:
-    """By float and cycle, the descent first.
+    """Sort by float and cycle, with the descent first.
 
-    Files of several floats follow whole, or each chunk would have to open them all.
+    Files of several floats come last and keep their order. If their profiles were
+    sorted too, each chunk would have to open all of these files.
     """
-    is_mixed = np.array([np.ptp(f.profiles["platform_number"]) > 0 for f in files])
-    is_whole = is_mixed[owners]
+    is_mixed = [np.ptp(file.profiles["platform_number"]) > 0 for file in files]
+    keeps_order = np.array(is_mixed)[owners]
     return np.lexsort(
         (
             profiles["repeat"],
             ~profiles["is_descending"],
             profiles["cycle_number"],
             profiles["platform_number"],
-            is_whole * profiles["row"],
-            is_whole * (owners + 1),
+            keeps_order * profiles["row"],
+            keeps_order * (owners + 1),
         )
     )

@@ -24,9 +24,10 @@ QUANTITY_OF = {
 REQUIRED = ("PLATFORM_NUMBER", "CYCLE_NUMBER", "JULD", "LATITUDE", "LONGITUDE", "PRES")
 ON_LEVELS = ("N_PROF", "N_LEVELS")
 TIME_UNITS = "days since 1950-01-01"
-LAST_DAY = 100_000  # in the year 2223; later days overflow datetime64[ns]
-NO_CYCLE = 99_999
-MOST_REPEATS = 50  # of one cycle's number, as the profile's identifier has room for
+LAST_DAY = 100_000  # This is in 2223, shortly before datetime64[ns] overflows.
+NO_CYCLE = 99_999  # the fill value of CYCLE_NUMBER
+# A profile's identifier has room for this many uses of one cycle number.
+MOST_REPEATS = 50
 BIOGEOCHEMICAL = "a B-file has no temperature; open the float's S-files instead"
 NO_PROFILES = "holds no profiles"
 
@@ -55,18 +56,18 @@ class Parameter(NamedTuple):
     dtype: str
 
 
-class Source(NamedTuple):
+class FileVersion(NamedTuple):
     """A file as it was when its profiles were listed."""
 
     path: Path
-    stamp: tuple[int, int]
+    stamp: tuple[int, int]  # its size and the time of its last change
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
-    """All that a file says of its primary profiles, but for their values."""
+class Listing:
+    """What a file says of its primary profiles, without their values."""
 
-    source: Source
+    version: FileVersion
     profiles: np.ndarray  # of PROFILE
     parameters: Mapping[str, Parameter]
     modes: np.ndarray  # on (parameter, profile): R, A, D or blank
@@ -81,10 +82,10 @@ class Contents:
         return self.modes[list(self.parameters).index(parameter)]
 
 
-def read_contents(path: Path) -> Contents | str:
+def read_listing(path: Path) -> Listing | str:
     """What a file holds, or the reason to skip it."""
     with opened(path) as file:
-        require_whole(path)
+        require_whole(path, file)
         variables = file.variables
         kind = _text(variables, "DATA_TYPE").lower()
         if kind.startswith("b-argo profile"):
@@ -100,8 +101,8 @@ def read_contents(path: Path) -> Contents | str:
         if not len(profiles):
             return "holds no primary profile"
         parameters = _parameters(variables)
-        return Contents(
-            Source(path.absolute(), _stamp(path)),
+        return Listing(
+            FileVersion(path.absolute(), _stamp(path)),
             profiles,
             parameters,
             _modes(variables, list(parameters))[:, profiles["row"]],
@@ -173,34 +174,36 @@ def _without_repeats(table: np.ndarray) -> np.ndarray:
 
 
 def _parameters(variables: Mapping[str, Any]) -> dict[str, Parameter]:
-    """Those that can be adjusted; the rest are the sensors' intermediate readings."""
-    found = {}
+    """The parameters that can be adjusted. The others are intermediate readings."""
+    parameters = {}
     for name, variable in variables.items():
         adjusted = variables.get(f"{name}_ADJUSTED")
         if name not in QUANTITY_OF and adjusted is None:
             continue
         forms = [variable] if adjusted is None else [variable, adjusted]
-        if any(each.dimensions != ON_LEVELS for each in forms):
+        if any(form.dimensions != ON_LEVELS for form in forms):
             if name in QUANTITY_OF:
                 raise ValueError(f"its {name} does not lie on {ON_LEVELS}")
             continue
-        units = [_attribute(each, "units") for each in forms]
-        is_single = all(each.dtype == "f4" and not _is_packed(each) for each in forms)
+        units = [_attribute(form, "units") for form in forms]
+        is_single = all(form.dtype == "f4" and not _is_packed(form) for form in forms)
         dtype = "f4" if is_single else "f8"
         if name in QUANTITY_OF:
             for stated in units:
                 _require_standard_units(name, stated)
-            found[name] = _parameter("", "", "", dtype)
+            parameters[name] = _shared_parameter("", "", "", dtype)
         else:
             if len(set(units) - {""}) > 1:
                 raise ValueError(f"its {name} is in both {' and '.join(units)}")
-            names = (_attribute(variable, k) for k in ("long_name", "standard_name"))
-            found[name] = _parameter(*names, max(units), dtype)
-    return found
+            names = (
+                _attribute(variable, key) for key in ("long_name", "standard_name")
+            )
+            parameters[name] = _shared_parameter(*names, max(units), dtype)
+    return parameters
 
 
-# Thousands of files then share one description.
-_parameter = cache(Parameter)
+# Cached, so that thousands of files share one description in memory.
+_shared_parameter = cache(Parameter)
 
 
 @cache
@@ -216,7 +219,7 @@ def _modes(variables: Mapping[str, Any], parameters: list[str]) -> np.ndarray:
     if "PARAMETER_DATA_MODE" in variables:
         if "STATION_PARAMETERS" not in variables:
             raise ValueError("it has PARAMETER_DATA_MODE without STATION_PARAMETERS")
-        # Each profile lists its parameters in an order of its own.
+        # Each profile lists its parameters in a different order.
         listed = _texts(variables["STATION_PARAMETERS"])
         letters = _letters(variables["PARAMETER_DATA_MODE"])
         for mode, name in zip(modes, parameters, strict=True):
@@ -230,16 +233,16 @@ def _modes(variables: Mapping[str, Any], parameters: list[str]) -> np.ndarray:
 
 
 def read_values(
-    source: Source, rows: np.ndarray, modes: Mapping[str, np.ndarray]
+    version: FileVersion, rows: np.ndarray, modes: Mapping[str, np.ndarray]
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """For each parameter in `modes`, the values that they choose, and their flags."""
+    """The raw or adjusted values, as `modes` say, and the flags of some parameters."""
     span = slice(rows.min(), rows.max() + 1)
     is_run = np.array_equal(rows, np.arange(span.start, span.stop))
     picks = slice(None) if is_run else rows - span.start
-    with opened(source.path) as file:
-        if _stamp(source.path) != source.stamp:
+    with opened(version.path) as file:
+        if _stamp(version.path) != version.stamp:
             raise InputError(
-                f"{source.path} has changed since open_argo listed its profiles. Call "
+                f"{version.path} has changed since open_argo listed its profiles. Call "
                 "open_argo again."
             )
 
@@ -250,15 +253,15 @@ def read_values(
                 None if flag is None else _flags(flag, span)[picks],
             )
 
-        found = {}
+        arrays = {}
         for name, mode in modes.items():
             values, flags = read(name)
             flags = np.zeros(values.shape, "i1") if flags is None else flags
             is_adjusted = (mode == b"A") | (mode == b"D")
             if is_adjusted.any() and f"{name}_ADJUSTED" in file.variables:
                 values = _adjust(values, flags, *read(f"{name}_ADJUSTED"), is_adjusted)
-            found[name] = values, flags
-    return found
+            arrays[name] = values, flags
+    return arrays
 
 
 def _adjust(
@@ -266,21 +269,21 @@ def _adjust(
     flags: np.ndarray,
     adjusted: np.ndarray,
     adjusted_flags: np.ndarray | None,
-    rows: np.ndarray,
+    is_adjusted: np.ndarray,
 ) -> np.ndarray:
-    """Take the adjusted values in `rows`, as `resolve` does; `flags` are changed."""
+    """Use the adjusted profiles' values, as `resolve` does. This changes `flags`."""
     values = raw.astype(np.result_type(raw, adjusted), copy=False)
-    is_taken = rows[:, None]
+    is_replaced = is_adjusted[:, None]
     if adjusted_flags is None:
-        np.copyto(flags, 0, where=is_taken)
+        np.copyto(flags, 0, where=is_replaced)
     else:
-        is_held = ~np.isnan(adjusted)
+        has_value = ~np.isnan(adjusted)
         # A value that is missing and unflagged has simply not been adjusted.
-        is_taken = is_taken & (is_held | (adjusted_flags != 0))
-        np.copyto(flags, adjusted_flags, where=is_taken)
-        # One that was rejected stays under its bad flag, so that it can be counted.
-        is_taken &= is_held | ~((flags == 3) | (flags == 4) | (flags == 9))
-    np.copyto(values, adjusted, where=is_taken)
+        is_replaced = is_replaced & (has_value | (adjusted_flags != 0))
+        np.copyto(flags, adjusted_flags, where=is_replaced)
+        # A rejected value stays raw under its bad flag, so that it can be counted.
+        is_replaced &= has_value | ~((flags == 3) | (flags == 4) | (flags == 9))
+    np.copyto(values, adjusted, where=is_replaced)
     return values
 
 
@@ -293,7 +296,7 @@ def _is_packed(variable: Any) -> bool:
 
 
 def _numbers(variable: Any, rows: slice = slice(None)) -> np.ndarray:
-    """Missing values as NaN. Those beyond ``valid_min`` stay, as xarray has them."""
+    """Floats, with NaN where missing. As in xarray, ``valid_min`` is not applied."""
     values = variable[rows]
     if _is_packed(variable):
         packed = xr.Variable(variable.dimensions, values, variable.__dict__)
@@ -306,7 +309,7 @@ def _numbers(variable: Any, rows: slice = slice(None)) -> np.ndarray:
 
 
 def _characters(variable: Any, rows: slice = slice(None)) -> np.ndarray:
-    """One byte for each value, also where xarray has added a dimension of one."""
+    """One byte for each value, without the dimension "string1" that xarray adds."""
     values = np.asarray(variable[rows]).astype("S1", copy=False)
     return values[..., 0] if variable.dimensions[-1].lower() == "string1" else values
 

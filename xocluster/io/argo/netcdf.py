@@ -1,93 +1,87 @@
 """Opening a NetCDF file safely: by one thread at a time, and only if it is whole."""
 
-import mmap
-import struct
+import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+import numpy as np
+from xarray.backends import NetCDF4DataStore
 
 from xocluster.errors import InputError
 
-# The classic formats, with the layout of a variable's size and its offset.
-CLASSIC = {b"CDF\x01": struct.Struct(">4xII"), b"CDF\x02": struct.Struct(">4xIQ")}
-TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8}
-ONE, TWO = struct.Struct(">I").unpack_from, struct.Struct(">II").unpack_from
+# Bytes. The library reads a header from memory in blocks, and fails if one of them
+# reaches past the end.
+PADDING = 65_536
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """The file, undecoded. Any fault while it is open is reported with its name."""
-    import netCDF4
-
+    lock = _xarrays_lock()
     try:
-        # The C library is not thread-safe, and xarray's reads and writes use it too.
-        with NETCDF4_PYTHON_LOCK, netCDF4.Dataset(path) as file:
-            file.set_auto_maskandscale(False)
-            file.set_auto_chartostring(False)
+        with lock, _undecoded(path) as file:
             yield file
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # netCDF4 raises many kinds on a damaged file
+    except Exception as error:  # netCDF4 raises many kinds on a damaged file.
         raise InputError(
             f"Cannot read {path} as an Argo profile file: {error}. Obtain it again, "
             "or leave it out."
         ) from error
 
 
-def require_whole(path: Path) -> None:
-    """Refuse a classic file that was cut short, whose lost values would read as 0."""
-    with (
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        if content[:4] not in CLASSIC:
-            return  # HDF5 checks its own length
-        try:
-            is_whole = len(content) >= _stated_length(content)
-        except (struct.error, KeyError):
-            is_whole = False
-        if not is_whole:
-            raise ValueError(f"it is cut short, at {len(content):,} bytes")
+@cache
+def _xarrays_lock() -> AbstractContextManager:
+    """The lock that xarray holds in the NetCDF library, which is not thread-safe.
+
+    It is the default of a public parameter. A store has it too, but only once its
+    file is open, and older releases of xarray open that file without the lock.
+    """
+    return inspect.signature(NetCDF4DataStore).parameters["lock"].default
 
 
-def _stated_length(header: mmap.mmap) -> int:
-    """Where the data ends, by the header of the NetCDF classic format."""
-    extent = CLASSIC[header[:4]]
-    (n_records,), (n_dims,) = ONE(header, 4), ONE(header, 12)
-    lengths: list[int] = []
-    at = 16
-    for _ in range(n_dims):
-        at = _past_name(header, at) + 4
-        lengths += ONE(header, at - 4)
-    at = _past_attributes(header, at) + 8
-    ends, records = [], []
-    for _ in range(ONE(header, at - 4)[0]):
-        at = _past_name(header, at)
-        rank, first_dim = TWO(header, at)
-        at = _past_attributes(header, at + 4 + 4 * rank)
-        size, start = extent.unpack_from(header, at)
-        at += extent.size
-        if rank and not lengths[first_dim]:
-            records.append((start, size))
-        else:
-            ends.append(start + size)
-    # A lone record variable is stored unpadded, and no Argo file has just one.
-    if len(records) > 1 and n_records:
-        ends.append(min(records)[0] + n_records * sum(size for _, size in records))
-    return max(ends, default=at)
+def _undecoded(path: Path, memory: bytes | None = None) -> Any:
+    import netCDF4
+
+    file = netCDF4.Dataset(path, memory=memory)
+    file.set_auto_maskandscale(False)
+    file.set_auto_chartostring(False)
+    return file
 
 
-def _past_name(header: mmap.mmap, at: int) -> int:
-    return at + 4 + (ONE(header, at)[0] + 3 & -4)
+def require_whole(path: Path, file: Any) -> None:
+    """Refuse a classic file that was cut short, since its lost bytes read as zeros."""
+    if file.disk_format != "NETCDF3":
+        return  # HDF5 checks its length when it opens a file.
+    if not file.variables:
+        raise ValueError("it is cut short, or holds no variables")
+    if _last_byte(file) == 0 and not _ends_in_a_stored_zero(path):
+        raise ValueError(f"it is cut short, at {path.stat().st_size:,} bytes")
 
 
-def _past_attributes(header: mmap.mmap, at: int) -> int:
-    at += 8
-    for _ in range(ONE(header, at - 4)[0]):
-        at = _past_name(header, at)
-        kind, count = TWO(header, at)
-        at += 8 + (count * TYPE_BYTES[kind] + 3 & -4)
-    return at
+def _ends_in_a_stored_zero(path: Path) -> bool:
+    """Whether the last byte is still zero when other bytes follow the file's end."""
+    try:
+        with _undecoded(path, path.read_bytes() + b"\xff" * PADDING) as padded:
+            return _last_byte(padded) == 0
+    except (OSError, RuntimeError):  # The last value lies beyond the padding too.
+        return False
+
+
+def _last_byte(file: Any) -> int:
+    """The byte with which a classic file's values end.
+
+    The format stores variables in their order, with the records after all the others.
+    """
+    unlimited = {name for name, dim in file.dimensions.items() if dim.isunlimited()}
+    has_records = any(len(file.dimensions[name]) for name in unlimited)
+    last = next(
+        variable
+        for variable in reversed(file.variables.values())
+        if unlimited.isdisjoint(variable.dimensions) != has_records
+    )
+    big_endian = last.dtype.newbyteorder(">")
+    return np.array(last[(-1,) * last.ndim], big_endian).tobytes()[-1]

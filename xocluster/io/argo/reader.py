@@ -1,22 +1,22 @@
-"""Argo's profile files as one CF Dataset of profiles."""
+"""`open_argo`: the chosen profiles' values, read at once or in dask chunks."""
 
 from collections.abc import Mapping
 from numbers import Integral
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from xocluster.cf import QUANTITIES
 from xocluster.errors import InputError
-from xocluster.io.argo.choice import Choice, choose_profiles
+from xocluster.io.argo.choice import ChosenProfiles, choose_profiles
 from xocluster.io.argo.files import (
     CORE,
     QUANTITY_OF,
     TIME_UNITS,
+    FileVersion,
     Parameter,
-    Source,
     cycle_keys,
     read_values,
 )
@@ -24,7 +24,8 @@ from xocluster.io.paths import Paths
 from xocluster.parallel import block_shape, counted, progress_bar, require_memory
 from xocluster.version import __version__
 
-Chunks = int | str | Mapping[str, int | str] | None
+ChunkSize = int | Literal["auto"]
+Chunks = ChunkSize | Mapping[str, ChunkSize] | None
 Arrays = dict[str, tuple[Any, Any]]  # for each parameter, its values and its flags
 
 DIMS = ("profile", "level")
@@ -50,8 +51,8 @@ def open_argo(
     """Read Argo profile files into one Dataset on (profile, level).
 
     Each cycle gives its primary profile, once for each direction. Of several copies,
-    the one whose data mode is furthest on is taken; then that of a core file rather
-    than a synthetic one; then that of the file that was updated last.
+    delayed mode wins over adjusted, and adjusted over real time. Among equals, a core
+    file wins over a synthetic one, and then the file that was updated last.
 
     Parameters
     ----------
@@ -101,7 +102,7 @@ def open_argo(
         choice = choose_profiles(paths)
         parameters = _parameters(choice)
         modes = {name: choice.mode(name) for name in parameters}
-        dtypes = {name: each.dtype for name, each in parameters.items()}
+        dtypes = {name: parameter.dtype for name, parameter in parameters.items()}
         if per_chunk is None:
             arrays = _in_memory(choice, modes, dtypes)
         else:
@@ -123,7 +124,7 @@ def open_argo(
     return xr.Dataset(variables, coords, attrs)
 
 
-def _checked_chunks(chunks: Chunks) -> int | str:
+def _checked_chunks(chunks: Chunks) -> ChunkSize:
     size: Any = chunks
     if isinstance(chunks, Mapping):
         keeps_levels = set(chunks) <= set(DIMS) and chunks.get("level", -1) == -1
@@ -137,57 +138,64 @@ def _checked_chunks(chunks: Chunks) -> int | str:
     )
 
 
-def _parameters(choice: Choice) -> dict[str, Parameter]:
+def _parameters(choice: ChosenProfiles) -> dict[str, Parameter]:
     """Every file's parameters, each in the widest type that it is stored in."""
-    found: dict[str, Parameter] = {}
+    widest: dict[str, Parameter] = {}
     for file in choice.files:
-        for name, own in file.parameters.items():
-            known = found.setdefault(name, own)
-            if own.units.lower() != known.units.lower():
+        for name, parameter in file.parameters.items():
+            known = widest.setdefault(name, parameter)
+            if parameter.units.lower() != known.units.lower():
                 raise InputError(
-                    f"{file.source.path} gives {name} in {own.units!r}, and other "
-                    f"files in {known.units!r}. Open them apart."
+                    f"{file.version.path} gives {name} in {parameter.units!r}, and "
+                    f"other files in {known.units!r}. Open them apart."
                 )
-            if own.dtype > known.dtype:
-                found[name] = own
-    return found
+            if parameter.dtype > known.dtype:
+                widest[name] = parameter
+    return widest
 
 
-class Piece(NamedTuple):
-    """What one file gives to a stretch of profiles."""
+class FileRows(NamedTuple):
+    """The profiles that one file gives to a batch."""
 
-    source: Source
+    version: FileVersion
     rows: np.ndarray  # in the file
-    places: np.ndarray  # in the stretch
+    places: np.ndarray  # in the batch
     modes: dict[str, np.ndarray]  # of the parameters to read
 
 
-class Stretch:
-    """Profiles that are read together. dask sees no inside, and so walks none."""
+class ProfileBatch:
+    """Profiles that are read together.
+
+    This is a plain object, so that dask does not traverse its list of files.
+    """
 
     def __init__(
         self,
-        choice: Choice,
+        choice: ChosenProfiles,
         span: slice,
         modes: Mapping[str, np.ndarray],
         dtypes: Mapping[str, str],
         n_levels: int,
     ) -> None:
         owners, rows = choice.owners[span], choice.profiles["row"][span]
-        self.shape, self.dtypes, self.pieces = (len(rows), n_levels), dtypes, []
+        self.shape = (len(rows), n_levels)
+        self.dtypes = dtypes
+        self.files: list[FileRows] = []
         by_file = np.argsort(owners, kind="stable")
         for places in np.split(by_file, np.flatnonzero(np.diff(owners[by_file])) + 1):
             file = choice.files[owners[places[0]]]
-            own = {k: modes[k][span][places] for k in dtypes if k in file.parameters}
-            if own:
-                self.pieces.append(Piece(file.source, rows[places], places, own))
+            names = [name for name in dtypes if name in file.parameters]
+            if file_modes := {name: modes[name][span][places] for name in names}:
+                self.files.append(
+                    FileRows(file.version, rows[places], places, file_modes)
+                )
 
     def read(self) -> Arrays:
         """The parameters, padded where a file has fewer levels or lacks one."""
         arrays: Arrays = {}
-        for source, rows, places, modes in counted(self.pieces, len(self.pieces)):
-            for name, (values, flags) in read_values(source, rows, modes).items():
-                if values.shape == self.shape:  # one file fills it, so spare the copy
+        for version, rows, places, modes in counted(self.files, len(self.files)):
+            for name, (values, flags) in read_values(version, rows, modes).items():
+                if values.shape == self.shape:  # One file fills it, so skip the copy.
                     arrays[name] = values.astype(self.dtypes[name], copy=False), flags
                     continue
                 if name not in arrays:
@@ -201,28 +209,28 @@ class Stretch:
         return np.full(shape, np.nan, self.dtypes[name]), np.zeros(shape, "i1")
 
 
-def _shape(choice: Choice) -> tuple[int, int]:
+def _shape(choice: ChosenProfiles) -> tuple[int, int]:
     return len(choice.profiles), max(file.n_levels for file in choice.files)
 
 
 def _in_memory(
-    choice: Choice, modes: Mapping[str, np.ndarray], dtypes: Mapping[str, str]
+    choice: ChosenProfiles, modes: Mapping[str, np.ndarray], dtypes: Mapping[str, str]
 ) -> Arrays:
     n_profiles, n_levels = _shape(choice)
-    each_sample = sum(np.dtype(dtype).itemsize + 1 for dtype in dtypes.values())
+    bytes_per_sample = sum(np.dtype(dtype).itemsize + 1 for dtype in dtypes.values())
     require_memory(
-        n_profiles * n_levels * each_sample,
+        n_profiles * n_levels * bytes_per_sample,
         f"{n_profiles:,} profiles of up to {n_levels:,} levels",
         "Pass chunks='auto', so that they stay lazy",
     )
-    return Stretch(choice, slice(None), modes, dtypes, n_levels).read()
+    return ProfileBatch(choice, slice(None), modes, dtypes, n_levels).read()
 
 
 def _in_chunks(
-    choice: Choice,
+    choice: ChosenProfiles,
     modes: Mapping[str, np.ndarray],
     dtypes: Mapping[str, str],
-    per_chunk: int | str,
+    per_chunk: ChunkSize,
 ) -> Arrays:
     import dask.array
     from dask.base import tokenize
@@ -233,17 +241,21 @@ def _in_chunks(
         per_chunk = block_shape(sizes, ["level"])["profile"]
     chunks = dask.array.core.normalize_chunks((per_chunk, -1), shape)
     starts = np.cumsum((0, *chunks[0]))
-    sources = repr([file.source for file in choice.files])
-    token = tokenize(sources, choice.places, chunks)
-    # Opening a file costs more than reading it, so what every call needs is one task.
+    versions = repr([file.version for file in choice.files])
+    token = tokenize(versions, choice.places, chunks)
+    # Opening a file costs more than reading it. Every method needs the core
+    # parameters, so one task reads them all.
     groups = [[name for name in dtypes if name in CORE]]
     groups += [[name] for name in dtypes if name not in CORE]
     arrays: Arrays = {}
     for group in groups:
-        own = {name: dtypes[name] for name in group}
+        in_group = {name: dtypes[name] for name in group}
         task = f"open_argo-{group[0]}-{token}"
         reads = {
-            (task, n): (Stretch.read, Stretch(choice, span, modes, own, n_levels))
+            (task, n): (
+                ProfileBatch.read,
+                ProfileBatch(choice, span, modes, in_group, n_levels),
+            )
             for n, span in enumerate(map(slice, starts, starts[1:]))
         }
         for name in group:
@@ -280,14 +292,14 @@ def _described(
         "comment": f"{argo_name}, or {argo_name}_ADJUSTED where the data mode is A or "
         f"D. Bad values are not masked: apply {name}_qc, as xocluster.resolve does.",
     }
-    about_mode = {
+    mode_attrs = {
         "long_name": f"data mode of {name}",
         "comment": "R: real time; A: real time, adjusted; D: delayed mode",
     }
     return {
         name: xr.Variable(DIMS, values, attrs),
         f"{name}_qc": xr.Variable(DIMS, flags, _flag_attrs(name)),
-        f"{name}_data_mode": xr.Variable("profile", mode.astype("U1"), about_mode),
+        f"{name}_data_mode": xr.Variable("profile", mode.astype("U1"), mode_attrs),
     }
 
 
@@ -303,15 +315,15 @@ def _flag_attrs(name: str) -> dict[str, Any]:
 def _coordinates(profiles: np.ndarray) -> dict[str, xr.Variable]:
     days = xr.Variable("profile", profiles["time"].copy(), {"units": TIME_UNITS})
     time = xr.decode_cf(xr.Dataset({"time": days})).variables["time"].values
-    about_id = {
+    id_attrs = {
         "long_name": "profile identifier",
         "cf_role": "profile_id",
         "comment": "10000000 * platform_number + 100 * cycle_number, plus 1 on a "
         "descent, plus 2 for each earlier use of the cycle's number",
     }
     columns = {
-        # The same in every Dataset, so that results align with the right profiles.
-        "profile": (cycle_keys(profiles) + 2 * profiles["repeat"], about_id),
+        # A profile has the same identifier in every Dataset, so that results align.
+        "profile": (cycle_keys(profiles) + 2 * profiles["repeat"], id_attrs),
         "platform_number": (
             profiles["platform_number"],
             {"long_name": "WMO number of the float"},
@@ -322,7 +334,8 @@ def _coordinates(profiles: np.ndarray) -> dict[str, xr.Variable]:
             {"long_name": "direction", "comment": "A: ascending; D: descending"},
         ),
         "time": (time, QUANTITIES["time"].attrs),
-        **{k: (profiles[k], QUANTITIES[k].attrs) for k in ("latitude", "longitude")},
+        "latitude": (profiles["latitude"], QUANTITIES["latitude"].attrs),
+        "longitude": (profiles["longitude"], QUANTITIES["longitude"].attrs),
     }
     coords = {
         name: xr.Variable("profile", np.ascontiguousarray(values), attrs)
