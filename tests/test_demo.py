@@ -15,7 +15,8 @@ def test_the_demo_prints_and_writes_every_result(tmp_path):
     command = [sys.executable, "-m", "xocluster.demo", "--output", tmp_path]
     printed = subprocess.check_output(command, text=True)
     for method, count in zip(METHODS[:5], (24, 5, 5, 2, 12), strict=True):
-        assert f"Found {count} {demo.DEMOS[method.accessor].found}" in printed
+        clusters = demo.DEMOS[method.accessor].clusters_name
+        assert f"Found {count} {clusters}" in printed
         assert (
             xr.load_dataset(tmp_path / f"{method.accessor}.nc")[method.label].max()
             == count - 1

@@ -18,9 +18,9 @@ class Demo(NamedTuple):
 
     sample: Callable[[], xr.Dataset]
     cluster: Callable[[xr.Dataset], xr.DataArray]
-    found: str
-    columns: list[str]
-    plots: tuple[str, ...]
+    clusters_name: str  # what its clusters are called, in the plural
+    columns: list[str]  # of the summary
+    plots: tuple[str, ...]  # their kinds
 
 
 def _one_section() -> xr.Dataset:
@@ -88,20 +88,20 @@ def main(arguments: Sequence[str] | None = None) -> None:
         default=Path("xocluster-demo"),
         help="folder for the NetCDF files and figures (default: %(default)s)",
     )
-    chosen = parser.parse_args(arguments)
-    chosen.output.mkdir(parents=True, exist_ok=True)
+    options = parser.parse_args(arguments)
+    options.output.mkdir(parents=True, exist_ok=True)
     print(
         "The first run compiles each method's inner loops for this machine, which takes"
         "\n5 to 15 seconds a method. They are kept on disk, so later runs are quick.",
         flush=True,
     )
-    if chosen.method:
-        print(*_run(chosen.method, chosen.output), sep="\n")
+    if options.method:
+        print(*_run(options.method, options.output), sep="\n")
         return
-    # A process compiles one thing at a time, so each method gets its own.
+    # A process compiles one thing at a time, so the methods run in several.
     n_processes = min(CPU_COUNT, len(DEMOS))
     with ProcessPoolExecutor(n_processes, get_context("spawn")) as pool:
-        for lines in pool.map(_run, DEMOS, [chosen.output] * len(DEMOS)):
+        for lines in pool.map(_run, DEMOS, [options.output] * len(DEMOS)):
             print(*lines, sep="\n", flush=True)
 
 
@@ -114,7 +114,7 @@ def _run(name: str, folder: Path) -> list[str]:
     ds.assign({labels.name: labels}).to_netcdf(stem.with_suffix(".nc"))
     lines = [
         f"\n.{name}: {ds.title}",
-        f"Found {labels.n_clusters} {demo.found}.",
+        f"Found {labels.n_clusters} {demo.clusters_name}.",
         table.to_string(float_format="{:.5g}".format),
         f"Wrote {stem}.nc",
     ]
@@ -123,7 +123,7 @@ def _run(name: str, folder: Path) -> list[str]:
     except ImportError:
         return [*lines, "No figure: it needs Matplotlib, from the 'plot' extra."]
     figure = Figure(figsize=(11, 2 * len(demo.plots)), layout="constrained")
-    figure.suptitle(f"{ds.title}: the {demo.found} found")
+    figure.suptitle(f"{ds.title}: the {demo.clusters_name} found")
     axes = figure.subplots(len(demo.plots) // 2, 2)
     for kind, ax in zip(demo.plots, axes.flat, strict=True):
         getattr(ds, name).plot(labels, kind, ax)

@@ -9,15 +9,18 @@ from xocluster.options import positive_number, random_seed, whole_number
 from xocluster.results import NOISE, NOT_ANALYSED
 from xocluster.samples.describing import measured, require_sample_size, synthetic
 
+# The staircase.
 TOP = 200.0  # dbar, of the first layer
 MARGIN = 12.5  # dbar of smooth water above and below: half the default window
-INTERFACE = 0.6  # dbar
+INTERFACE = 0.6  # dbar between two layers
 HEAVE = 6.0  # dbar, standard deviation
 DRIFT = 0.018  # °C along a layer, standard deviation
 LATERAL_DENSITY_RATIO = -1.0
-TEMPERATURE_NOISE, SALINITY_NOISE = 5e-4, 4e-4
-SHARE_WITH_GAPS = 0.1
-SINKING, WARMING = 2.0, 0.005  # dbar and K per year, from deployment to deployment
+TEMPERATURE_NOISE = 5e-4  # K, standard deviation
+SALINITY_NOISE = 4e-4  # standard deviation
+SHARE_WITH_GAPS = 0.1  # of the profiles
+SINKING = 2.0  # dbar per year, from deployment to deployment
+WARMING = 0.005  # K per year, likewise
 CALIBRATION_ERROR = 0.003  # in salinity, at most
 
 
@@ -45,7 +48,7 @@ def staircase(
         Distance between samples, in dbar.
     n_deployments : int
         Instruments, up to 200, which are numbered in ``platform`` if there are several.
-        They start a year apart, each in its own place and with its own small error
+        They start a year apart, in different places and with different small errors
         in salinity. Meanwhile the layers sink 2 dbar and warm 0.005 K a year.
     seed : int
         The same seed gives the same data.
@@ -63,12 +66,12 @@ def staircase(
     >>> int(xoc.samples.staircase(n_layers=12).true_layer.max())
     11
     """
-    n_each = whole_number("n_profiles", n_profiles, least=1)
+    n_per_deployment = whole_number("n_profiles", n_profiles, least=1)
     n_deployments = whole_number("n_deployments", n_deployments, least=1, most=200)
-    n_profiles = n_each * n_deployments
+    n_profiles = n_per_deployment * n_deployments
     n_layers = whole_number("n_layers", n_layers, least=2, most=60)
     spacing = positive_number("spacing", spacing)
-    n_levels = (80 + 3 * n_layers) / spacing  # about
+    n_levels = (80 + 3 * n_layers) / spacing  # a rough count
     require_sample_size(2 * n_profiles * n_levels, "Raise spacing, or lower n_profiles")
     random = np.random.default_rng(random_seed("seed", seed))
 
@@ -90,8 +93,8 @@ def staircase(
         LATERAL_DENSITY_RATIO * alpha_over_beta * drift
     )
     bottom = bottom + HEAVE * wander(1) + 0.25 * wander(n_layers).clip(-2, 2)
-    year, cast = np.divmod(np.arange(n_profiles), n_each)
-    # Sines of whole numbers scatter the deployments, and leave the first where it is.
+    year, cast = np.divmod(np.arange(n_profiles), n_per_deployment)
+    # These sines scatter the deployments, and are zero for the first one.
     north, east, error = np.sin(np.outer((2.4, 4.1, 5.3), year))
     bottom += (SINKING * year - 15 * north)[:, None]
     temperature += WARMING * year[:, None]
@@ -103,8 +106,8 @@ def staircase(
     pressure = start + levels + random.uniform(0, spacing, (n_profiles, 1))
     theta, salt, truth = np.array(
         [
-            _profile(*each)
-            for each in zip(pressure, top, bottom, temperature, salinity, strict=True)
+            _stepped_profile(*layers)
+            for layers in zip(pressure, top, bottom, temperature, salinity, strict=True)
         ]
     ).transpose(1, 0, 2)
 
@@ -159,7 +162,7 @@ def staircase(
     ).assign_attrs(featureType="profile")
 
 
-def _profile(
+def _stepped_profile(
     pressure: np.ndarray,
     top: np.ndarray,
     bottom: np.ndarray,
@@ -180,8 +183,9 @@ def _profile(
     return along(temperature, -0.3, 0.18), along(salinity, -0.1, 0.06), truth
 
 
-# From warm to cold: latitude; surface and deep temperature; the thermocline's depth
-# and width; surface and deep salinity; the salinity anomaly at mid-depth.
+# The floats' regimes, from warm to cold. The columns are latitude; surface and deep
+# temperature (°C); the thermocline's depth and width (dbar); surface and deep salinity;
+# and the salinity anomaly at mid-depth.
 REGIMES = np.array(
     [
         [30, 22.0, 3.6, 650, 330, 36.6, 35.0, -0.1],
@@ -191,9 +195,10 @@ REGIMES = np.array(
         [-61, 1.8, 0.3, 600, 500, 33.9, 34.7, 0.1],
     ]
 )
+# How much each column varies within a regime.
 SPREADS = np.array([0, 1.0, 0.12, 25, 15, 0.1, 0.012, 0.03])
-CYCLES = 20
-SHARE_CUT_SHORT = 0.03
+CYCLES = 20  # of each float
+SHARE_CUT_SHORT = 0.03  # of the profiles
 
 
 def profiles(
@@ -232,8 +237,8 @@ def profiles(
     random = np.random.default_rng(random_seed("seed", seed))
     platform, cycle = np.divmod(np.arange(n_profiles), CYCLES)
     regime = platform % len(REGIMES)
-    own = random.normal(size=(platform[-1] + 1, len(SPREADS)))[platform]
-    noise = 0.4 * own + random.normal(size=own.shape)
+    float_offsets = random.normal(size=(platform[-1] + 1, len(SPREADS)))[platform]
+    noise = 0.4 * float_offsets + random.normal(size=float_offsets.shape)
     north, warm, cold, middle, width, fresh, deep, bulge = (
         REGIMES[regime] + SPREADS * noise
     ).T[:, :, None]
@@ -252,7 +257,8 @@ def profiles(
     for values in (temperature, salinity, pressure):
         values[is_short[:, None] & (pressure > 1000)] = np.nan
 
-    latitude = north[:, 0] + 3 * own[:, 0] + random.normal(0, 0.5, n_profiles)
+    latitude = north[:, 0] + 3 * float_offsets[:, 0]
+    latitude += random.normal(0, 0.5, n_profiles)
     longitude = (platform * 137.5 + cycle * 0.8) % 360 - 180
     time = np.datetime64("2020-01-01", "ns") + cycle * np.timedelta64(10, "D")
     dims = ("profile", "level")

@@ -18,14 +18,14 @@ TRACERS = {
     "phosphate": ([0.2, 1.05, 1.85, 1.85, 2.25], 1, 0.004),
     "alkalinity": ([2340.0, 2275.0, 2280.0, 2335.0, 2365.0], 0, 0.5),
 }
-SECTIONS = {"A": -150.0, "B": -30.0, "C": 60.0, "D": 140.0}
-RISE = 0.004  # of the waters each year, as a share of their depth
+SECTIONS = {"A": -150.0, "B": -30.0, "C": 60.0, "D": 140.0}  # °E
+RISE = 0.004  # The waters rise by this share of their depth each year.
 
 
 def _fractions(
     depth: np.ndarray, latitude: np.ndarray, longitude: np.ndarray, years: np.ndarray
 ) -> np.ndarray:
-    """Layers that rise towards the pole, along a new last axis."""
+    """The masses' fractions, on a new last axis. Layers rise towards the pole."""
     sunk = depth * (1 + RISE * years) * (1 + 0.05 * np.sin(np.radians(longitude)))
     height = np.sqrt(sunk / 5000) + 0.3 * ((-30 - latitude) / 35) ** 2
     closeness = np.exp(
@@ -35,8 +35,8 @@ def _fractions(
 
 
 def _truth(dims: tuple[str, ...], fractions: np.ndarray) -> xr.Variable:
-    about = {"long_name": "fraction that the generator mixed", "units": "1"}
-    return xr.Variable((*dims, "source"), fractions, about)
+    attrs = {"long_name": "fraction that the generator mixed", "units": "1"}
+    return xr.Variable((*dims, "source"), fractions, attrs)
 
 
 def _names() -> dict[str, xr.Variable]:
@@ -52,7 +52,10 @@ def end_members() -> xr.Dataset:
     >>> float(xoc.samples.end_members().oxygen.sel(water_mass="deep"))
     205.0
     """
-    table = {q: measured("source", np.array(row[0]), q) for q, row in TRACERS.items()}
+    table = {
+        tracer: measured("source", np.array(values), tracer)
+        for tracer, (values, _, _) in TRACERS.items()
+    }
     return synthetic(table, _names(), "end members", "end_members()")
 
 

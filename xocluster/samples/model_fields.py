@@ -9,12 +9,15 @@ from xocluster.results import NOISE, NOT_ANALYSED
 from xocluster.samples.describing import measured, require_sample_size, synthetic
 from xocluster.version import __version__
 
-# As in gridded Argo, the spacing jumps at 200 m and at 500 m.
+# The thermocline. As in gridded Argo, the spacing jumps at 200 m and at 500 m.
 DEPTHS = np.r_[0:200:10, 200:500:20, 500:1001:50].astype(float)
 THERMOCLINE_STEP = 14.0  # K
-LENS_TOP, LENS_BOTTOM, LENS_WARMING = 380.0, 460.0, 0.05  # m, m, K/m
-LENS_RADIUS, LENS_DRIFT = 3.5, 1.5  # degrees, and degrees east each month
-NOISE_LEVEL = 0.01  # K
+LENS_TOP = 380.0  # m
+LENS_BOTTOM = 460.0  # m
+LENS_WARMING = 0.05  # K per metre of depth
+LENS_RADIUS = 3.5  # degrees
+LENS_DRIFT = 1.5  # degrees east each month
+TEMPERATURE_NOISE = 0.01  # K, standard deviation
 
 
 def thermocline(
@@ -64,12 +67,12 @@ def thermocline(
     temperature = 28 - THERMOCLINE_STEP * ((depth - top) / (bottom - top)).clip(0, 1)
     temperature = temperature - 0.008 * np.maximum(depth - bottom, 0)
     in_lens = np.hypot(north - 15, east - 180 - LENS_DRIFT * (month % 8)) <= LENS_RADIUS
-    # The lens's warmth fades too gently below it to be a structure.
+    # Below the lens its warmth fades slowly, so that no third structure forms.
     rise = np.interp(
         depth, [LENS_TOP, LENS_BOTTOM, 2500], [0, LENS_BOTTOM - LENS_TOP, 0]
     )
     temperature = temperature + in_lens * (LENS_WARMING + 0.008) * rise
-    temperature += random.normal(0, NOISE_LEVEL, temperature.shape)
+    temperature += random.normal(0, TEMPERATURE_NOISE, temperature.shape)
     truth = np.where((depth >= top) & (depth <= bottom), 0, NOISE)
     truth[in_lens & (depth >= LENS_TOP) & (depth <= LENS_BOTTOM)] = 1
     is_land = np.broadcast_to(north - 25 + 165 - east > -5, truth.shape)
@@ -85,9 +88,9 @@ def thermocline(
         ),
     }
     for name, edge in (("top", top), ("bottom", bottom)):
-        about = {"long_name": f"{name} of the generator's thermocline", "units": "m"}
+        attrs = {"long_name": f"{name} of the generator's thermocline", "units": "m"}
         values = np.where(is_land[:, 0], np.nan, edge[:, 0])
-        variables[f"true_{name}"] = xr.Variable(("time", *dims[2:]), values, about)
+        variables[f"true_{name}"] = xr.Variable(("time", *dims[2:]), values, attrs)
     axes["time"] = (
         np.datetime64("2020-01") + np.arange(n_months).astype("timedelta64[M]")
     ).astype("datetime64[ns]")
@@ -96,9 +99,11 @@ def thermocline(
     return sea.isel(time=0, drop=True) if n_times is None else sea
 
 
-YOUNGEST, OLDEST = 10_000.0, 20_900.0
-# For each region, oldest first: its least mean age and swing, and when and for how
-# long its age peaks, all in years.
+# The reservoir ages.
+YOUNGEST = 10_000.0  # years BP
+OLDEST = 20_900.0  # years BP
+# The regions, oldest first. The columns, all in years, are the first sub-region's
+# base age, and the height, date and width of the peak that is added to it.
 REGIONS = np.array(
     [
         [1200, 300, 19_000, 2500],
@@ -107,8 +112,9 @@ REGIONS = np.array(
         [350, 120, 14_300, 1500],
     ]
 )
-AGE_STEP, SWING_STEP = 130, 0.35  # from one sub-region to the next
-NOISE_YEARS = 8
+AGE_STEP = 130  # years of base age, from one sub-region to the next
+SWING_STEP = 0.35  # The peak grows by this share from one sub-region to the next.
+AGE_NOISE = 8  # years, standard deviation
 
 
 def _air(calendar_age: np.ndarray) -> np.ndarray:
@@ -145,8 +151,8 @@ def reservoir_ages(
 ) -> xr.Dataset:
     """A synthetic transient run: four regions, each with three sub-regions.
 
-    Each region's ages have a shape of their own through time, and its sub-regions
-    differ in their mean and swing.
+    Each region's ages follow a different curve through time, and its sub-regions
+    differ in that curve's mean and amplitude.
 
     Parameters
     ----------
@@ -172,7 +178,8 @@ def reservoir_ages(
     step = positive_number("resolution", resolution)
     random = np.random.default_rng(random_seed("seed", seed))
     n_times = whole_number("n_times", n_times, least=2)
-    n_values = (n_times / 8 + 4) * 180 * 360 / step / step  # a step is in float32
+    # A time step is stored as float32, with no working arrays of that length.
+    n_values = (n_times / 8 + 4) * 180 * 360 / step / step
     require_sample_size(n_values, "Raise resolution, or lower n_times")
     time = np.linspace(OLDEST, YOUNGEST, n_times)
     latitude = np.arange(-90 + step / 2, 90, step)
@@ -185,17 +192,19 @@ def reservoir_ages(
         [(-35 - wavy) / 36, (wavy - 45) / 33],
         (wavy + 35) / 80,
     )
-    part = (3 * poleward).astype(int).clip(0, 2)
+    subregion = (3 * poleward).astype(int).clip(0, 2)
     is_land = (north < -75) | ((np.abs(east + 90) < 14) & (north > -50) & (north < 65))
     is_land |= (np.abs(east - 55) < 35) & (north > 0) & (north < 60)
     base = (
-        REGIONS[region, 0] + AGE_STEP * part + random.normal(0, NOISE_YEARS, part.shape)
+        REGIONS[region, 0]
+        + AGE_STEP * subregion
+        + random.normal(0, AGE_NOISE, subregion.shape)
     )
-    swing = REGIONS[region, 1] * (1 + SWING_STEP * part)
-    ocean = np.empty((len(time), *part.shape), dtype=np.float32)
+    swing = REGIONS[region, 1] * (1 + SWING_STEP * subregion)
+    ocean = np.empty((len(time), *subregion.shape), dtype=np.float32)
     for field, year in zip(ocean, time, strict=True):
         shape = np.exp(-(((year - REGIONS[:, 2]) / REGIONS[:, 3]) ** 2))[region]
-        age = base + swing * shape + random.normal(0, NOISE_YEARS, part.shape)
+        age = base + swing * shape + random.normal(0, AGE_NOISE, subregion.shape)
         field[:] = np.where(
             is_land, np.nan, (1000 + _air(year)) * np.exp(-age / MEAN_LIFE) - 1000
         )
@@ -204,7 +213,7 @@ def reservoir_ages(
         "delta14c": measured(dims, ocean, "delta14c"),
         "atmospheric_delta14c": measured(AGE, _air(time), "atmospheric_delta14c"),
     }
-    for name, truth in (("region", region), ("subregion", 3 * region + part)):
+    for name, truth in (("region", region), ("subregion", 3 * region + subregion)):
         values = np.where(is_land, NOT_ANALYSED, truth).astype(np.int32)
         variables[f"true_{name}"] = xr.Variable(
             dims[1:], values, {"long_name": f"{name} that the generator made"}
