@@ -32,6 +32,9 @@ def lean_kernel(function: Function) -> Function:
     Counting them can cost more than the work, where small arrays are passed about.
     So can passing tuples of them, so it is inlined where another kernel calls it.
     """
+    # `_nrt` is private, and numba has no public option in its place. Without it,
+    # `watermass.fractions` takes a quarter longer (0.33 s against 0.26 s for 200,000
+    # bottles, with numba 0.68). A test checks that it still acts.
     return _compiled(function, _nrt=False, forceinline=True)
 
 
