@@ -23,8 +23,8 @@ def profiles(name, values, probed=np.nan, **attrs):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_depths_are_downward_whatever_the_probes_hold(sign, positive, probed):
     ds = profiles("depth", sign * DEPTH, probed, units="m", positive=positive)
-    for each in (ds, ds.chunk(p=1)):
-        found = xoc.resolve(each, "depth").depth.drop_isel(p=PROBED)
+    for form in (ds, ds.chunk(p=1)):
+        found = xoc.resolve(form, "depth").depth.drop_isel(p=PROBED)
         np.testing.assert_array_equal(found, DEPTH[:15])
 
 

@@ -29,9 +29,9 @@ def assert_heights(ds, height):
         [-height(k, h, eta) for h, eta in zip(FLOOR, ETA, strict=True)]
         for k in range(3)
     ]
-    for each in (ds, ds.chunk(k=2)):
+    for form in (ds, ds.chunk(k=2)):
         np.testing.assert_allclose(
-            xoc.resolve(each, "depth").depth, expected, atol=1e-6
+            xoc.resolve(form, "depth").depth, expected, atol=1e-6
         )
 
 

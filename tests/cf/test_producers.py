@@ -133,9 +133,9 @@ def test_a_pressure_and_a_depth_must_agree(quantity):
     ds = table(depth=depth, pressure=gsw.p_from_z(-depth, 30) + 2)
     assert_array_equal(read(ds, quantity), ds[quantity])
     wrong = ds.assign(pressure=ds.pressure / 10)
-    for each in (wrong, wrong.chunk()):
+    for form in (wrong, wrong.chunk()):
         with pytest.raises(xoc.InputError, match="disagree"):
-            read(each, quantity).compute()
+            read(form, quantity).compute()
     assert_array_equal(
         read(wrong, quantity, names={quantity: quantity}), wrong[quantity]
     )
@@ -143,8 +143,8 @@ def test_a_pressure_and_a_depth_must_agree(quantity):
 
 def test_a_mass_fraction_is_scaled_but_fresh_water_is_not():
     for ds in (
-        own := table(so=([0.035, 0.0345, np.nan], {"units": "1"})),
-        own.chunk(n=1),
+        eager := table(so=([0.035, 0.0345, np.nan], {"units": "1"})),
+        eager.chunk(n=1),
     ):
         assert_allclose(read(ds, "practical_salinity"), [35, 34.5, np.nan])
     for fresh in (

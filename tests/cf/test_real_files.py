@@ -216,8 +216,8 @@ def test_zeros_on_land_change_no_structure(data):
     sea = opened(data / "grids/derived_levitus_mitgcm_4deg_monthly_TS.nc").isel(time=0)
     name = xoc.resolve(sea, "potential_temperature").potential_temperature.source
     expected = sea.otse.cluster()
-    for own in (sea, sea[[name]]):
-        xr.testing.assert_equal(own.fillna(0).otse.cluster(), expected)
+    for fields in (sea, sea[[name]]):
+        xr.testing.assert_equal(fields.fillna(0).otse.cluster(), expected)
 
 
 def test_names_settles_a_tie(data):

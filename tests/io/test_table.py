@@ -187,7 +187,7 @@ def test_names_are_valid_and_keep_their_meaning(read, tmp_path):
     assert list(ds)[1:8] == [
         *("theta", "PO4_star", "O2_percent", "c0S_m", "column_412", "row_2", "Ano")
     ]
-    assert [each.long_name for each in ds.values()][1:] == headings
+    assert [column.long_name for column in ds.values()][1:] == headings
     with pytest.raises(xoc.InputError):
         xoc.resolve(ds, "delta14c")
     xr.testing.assert_identical(reloaded(ds, tmp_path), ds)

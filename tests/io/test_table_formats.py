@@ -278,14 +278,14 @@ def test_real_files_equal_a_direct_read(name, options, time, data, tmp_path):
     direct = pd.read_csv(path, engine="python", na_values=[-999], **options)
     direct = direct.ffill() if "odv" in name else direct
     direct = direct.filter(regex="^(?!Unnamed|DATE|TIME|Time|YYYY)")
-    ours = [each for own, each in ds.items() if own != "time"]
+    ours = [column for name, column in ds.items() if name != "time"]
     assert len(ours) >= direct.shape[1] > 5
-    for (heading, values), own in zip(direct.items(), ours, strict=False):
-        assert heading.startswith(own.long_name)
+    for (heading, values), column in zip(direct.items(), ours, strict=False):
+        assert heading.startswith(column.long_name)
         if values.dtype.kind in "fi":
-            assert_allclose(own.astype(float), values, rtol=1e-14)
+            assert_allclose(column.astype(float), values, rtol=1e-14)
         else:
-            assert own.values.tolist() == values.str.strip().tolist()
+            assert column.values.tolist() == values.str.strip().tolist()
     assert times(ds)[0] == time
 
 

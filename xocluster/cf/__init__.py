@@ -1,4 +1,22 @@
-"""Finding quantities in CF data as its producers write it, in standard units."""
+"""Finding quantities in CF data as its producers write it, in standard units.
+
+The tables:
+    quantities  each quantity's names, units and limits
+    units       the spellings of units, and headings such as ``Temp [°C]``
+    producers   each producer's names, flag codes and habits
+
+A `Resolver`, in resolve, takes each quantity through these steps:
+    lookup      which variable holds it
+    layout      how that variable reaches the samples, in ragged arrays too
+    cleaning    its values, without land; flags and conversion are its other steps
+    derive      from other quantities or a formula for levels, if no variable holds it
+    losses      which samples were left out, and why
+
+What the steps share:
+    times       units of time, years BP, dates as text, and periods
+    links       what cf-xarray reads: bounds, cell measures, roles, custom criteria
+    variables   attributes, text, packing, and the coordinates that results carry
+"""
 
 from xocluster.cf.conversion import standardise
 from xocluster.cf.derive import parametric_thickness

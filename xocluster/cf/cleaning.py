@@ -1,4 +1,4 @@
-"""Reading one quantity from its variables: unpacked, flagged, converted, checked."""
+"""Cleaning one stored quantity: unpacked, without bad flags or land, and converted."""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -100,18 +100,20 @@ def read(finder: Finder, quantity: str, source: Source) -> Reading:
 def joined(
     ds: xr.Dataset, layout: Layout, quantity: str, source: Source, notes: list[str]
 ) -> tuple[xr.Variable, xr.Variable, tuple[str, ...], tuple[xr.Variable, ...]]:
-    """`flagged_values` of a variable with its partner; and any that were adjusted."""
+    """`flagged_values` of a variable with its partner, then its unadjusted values."""
     values, flagged, flags = flagged_values(ds, layout, quantity, source[0], notes)
     if len(source) == 1:
         return values, flagged, flags, ()
-    other, other_flagged, more = flagged_values(ds, layout, quantity, source[1], notes)
+    other, other_flagged, other_flags = flagged_values(
+        ds, layout, quantity, source[1], notes
+    )
     if is_anomaly(source[1]):
         notes.append(f"{source[1]} added")
-        return other + values, flagged, flags + more, ()
+        return other + values, flagged, flags + other_flags, ()
     adjusted = layout.place(adjusted_where(ds, quantity, source, notes), False)
     chosen = xr.where(adjusted, other, values).transpose(*values.dims)
     flagged = (adjusted & other_flagged) | (~adjusted & flagged)
-    return chosen, flagged, flags + more, (values,)
+    return chosen, flagged, flags + other_flags, (values,)
 
 
 def _require_practical(name: str, variable: xr.Variable) -> None:
@@ -139,7 +141,7 @@ def _is_nowhere(flagged: xr.Variable) -> bool:
 def flagged_values(
     ds: xr.Dataset, layout: Layout, quantity: str, name: str, notes: list[str]
 ) -> tuple[xr.Variable, xr.Variable, tuple[str, ...]]:
-    """A variable's numbers on the samples, where its flags rule them out, and those."""
+    """A variable's numbers on the samples, where they are bad, and its flags' names."""
     variable = unpacked(ds, name)
     if quantity != "time" and variable.dtype.kind not in "fiu":
         raise InputError(
@@ -164,10 +166,11 @@ def flagged_values(
 
 
 THINNEST = 0.01  # m, or as a share of the cell; MOM6's vanished layers are 1 mm thick
-# Zeros are land if they are this many times as common as the values nearest to them...
-SPIKE, NEAREST, LEAST_SHARE = 5, 4, 0.001
-# ...or if no value is this near, in K or in salinity.
-NEAR = 1.0
+# Zeros are land if they stand out from the values near them, or if there are none.
+NEAR = 1.0  # K, or salinity
+NEAREST = 4  # distinct values that the zeros are compared with
+SPIKE = 5  # times as common as any of those that the zeros must be
+LEAST_SHARE = 0.001  # of all values, that the zeros must also be
 
 
 def without_land(
@@ -185,10 +188,10 @@ def without_land(
         values = values.where(_at_all_times(layout.place(unpacked(ds, mask))) > 0.5)
         notes.append(f"land masked by {mask}")
     if thickness := _find(finder, "cell_thickness", "thickness", "wet_share"):
-        own = layout.place(unpacked(ds, thickness))
+        height = layout.place(unpacked(ds, thickness))
         to_metres = conversion_for(attribute(ds.variables[thickness], "units"), LENGTH)
-        if set(own.dims) <= set(values.dims):
-            values = values.where(~(own * (to_metres or SAME).scale < THINNEST))
+        if set(height.dims) <= set(values.dims):
+            values = values.where(~(height * (to_metres or SAME).scale < THINNEST))
             notes.append(f"vanished layers masked by {thickness}")
     # A mask for the surface alone says nothing of the sea floor.
     covered = layout.place(ds.variables[mask]).dims if mask else ()
@@ -203,7 +206,7 @@ def _is_time(dim: Hashable) -> bool:
 
 
 def _at_all_times(mask: xr.Variable) -> xr.Variable:
-    """Merging a model's grid file gives its mask a time of its own, and no other."""
+    """Spread a mask over all times, since a merged grid file gives it at only one."""
     times = [dim for dim in mask.dims if _is_time(dim)]
     if mask.dtype.kind != "f" or not times:
         return mask
@@ -226,8 +229,10 @@ def _find(finder: Finder, standard_name: str, *rules: str) -> str | None:
         for name, variable in variables_of(finder.ds).items()
         if attribute(variable, "standard_name") == standard_name
     )
-    theirs = (find_name(finder.ds, n) for rule in rules for n in of_producers(rule))
-    names = (*theirs, *described)
+    conventional = (
+        find_name(finder.ds, n) for rule in rules for n in of_producers(rule)
+    )
+    names = (*conventional, *described)
     return next((name for name in names if name and finder.layout.reaches(name)), None)
 
 
@@ -242,7 +247,7 @@ def _without_zeros(
         values.ndim < 2 or quantity not in (*TEMPERATURES, *SALINITIES)
     ):
         return values  # a tracer may well be 0, and so may a few samples of one cast
-    # Input that is only in blocks can be looked at now, which spares it the rest.
+    # Input in blocks may be computed now, and needs no masking if it has no zeros.
     may_look = not is_lazy(values) or is_in_blocks(finder.ds)
     if may_look and not _has_zeros(values):
         return values
@@ -254,7 +259,7 @@ def _without_zeros(
         is_changed = None if is_lazy(masked) else masked.count() < values.count()
     elif (axis := _vertical_axis(finder, values)) is None or axis.size < 2:
         masked, is_changed = as_decided(
-            values, _are_zeros_land, lambda own: np.where(own == 0, np.nan, own)
+            values, _are_zeros_land, lambda raw: np.where(raw == 0, np.nan, raw)
         )
     else:
         if len(values.chunksizes.get(axis.dims[0], ())) > 1:
@@ -270,7 +275,7 @@ def _without_zeros(
 def _beside(
     finder: Finder, values: xr.Variable, kinds: Sequence[str]
 ) -> xr.Variable | None:
-    names = [n for each in kinds for group in finder.candidates(each) for n in group]
+    names = [n for kind in kinds for group in finder.candidates(kind) for n in group]
     alike = (n for n in names if set(finder.ds.variables[n].dims) == set(values.dims))
     name = next(alike, None)
     return None if name is None else unpacked(finder.ds, name).to_base_variable()
@@ -278,7 +283,7 @@ def _beside(
 
 def _has_zeros(values: xr.Variable) -> bool:
     if is_lazy(values):
-        return bool(decided(values, lambda own: int((own == 0).any())).values)
+        return bool(decided(values, lambda block: int((block == 0).any())).values)
     return bool((values.values == 0).any())
 
 
@@ -294,7 +299,7 @@ def _are_zeros_land(values: np.ndarray) -> int:
 
 def _vertical_axis(finder: Finder, values: xr.Variable) -> xr.Variable | None:
     names = (
-        n for each in VERTICALS for group in finder.candidates(each) for n in group
+        n for kind in VERTICALS for group in finder.candidates(kind) for n in group
     )
     axes = (finder.ds.variables[name] for name in names)
     return next(

@@ -30,10 +30,15 @@ LARGE_FILLS = (9999, 9999.9, 9999.99, 99999, 99999.9, 999999)
 SMALL_FILLS = (9, 99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 32767, 32768)
 HUGE = 1e9
 # Fill values that the ocean could hold.
-SUBTLE_FILLS = [value for each in PRODUCERS.values() for value in each.fill_values]
-MOSTLY = 0.95  # the share of a few chunks that must be impossible to refuse them all
+SUBTLE_FILLS = [
+    value for producer in PRODUCERS.values() for value in producer.fill_values
+]
+# A variable is refused from a few of its chunks if this share of them is impossible.
+MOSTLY = 0.95
 ATMOSPHERE = 10.1325  # dbar
-MASS_FRACTIONS = (0.025, 0.05)  # of salt: the least median, and the most
+# A salinity is a mass fraction if its median and its maximum lie between these.
+LEAST_MASS_FRACTION = 0.025
+MOST_MASS_FRACTION = 0.05
 
 
 def standardise(
@@ -47,7 +52,7 @@ def standardise(
     """Convert `values`, which came from the variable `original` called `name`.
 
     Returns the values with the impossible ones masked, whether they are still per
-    litre, and a note of the conversion. A pressure that `is_absolute` loses the air's.
+    litre, and a note of the conversion. If `is_absolute`, one atmosphere is taken off.
     """
     stated = units_of(name, original)
     readings = _readings(quantity, name, stated)
@@ -70,7 +75,7 @@ def standardise(
     is_practical = re.search(r"p\.?s|ppt|practical", said)
     if quantity in SALINITIES and readings == (SAME,) and not is_practical:
         values, is_scaled = as_decided(
-            values, _is_mass_fraction, lambda own: own * own.dtype.type(1000)
+            values, _is_mass_fraction, lambda salt: salt * salt.dtype.type(1000)
         )
         note = ", a mass fraction multiplied by 1000" if is_scaled else ""
     if quantity == "depth":
@@ -128,16 +133,18 @@ def _is_ipts_68(name: str, original: xr.Variable, stated: str) -> bool:
 
 
 def _is_mass_fraction(values: np.ndarray) -> int:
-    """Fresh water has a practical salinity as low, but seldom just the sea's share."""
-    if len(values) and MASS_FRACTIONS[1] < values.max() < 50:
-        return 0  # as most data is, so spare the copy
+    """Whether salinities lie near 0.035, as those of fresh water seldom all do."""
+    if len(values) and MOST_MASS_FRACTION < values.max() < 50:
+        return 0  # This is the usual case, and needs no copy.
     if not len(real := values[(values > 0) & (values < 50)]):
         return UNDECIDED
-    return int(real.max() < MASS_FRACTIONS[1] and np.median(real) > MASS_FRACTIONS[0])
+    return int(
+        real.max() < MOST_MASS_FRACTION and np.median(real) > LEAST_MASS_FRACTION
+    )
 
 
 def _is_lone_fill(depths: np.ndarray) -> int:
-    """Among depths that run negative, −999 is missing unless others lie about it."""
+    """Among depths that run negative, −999 is missing unless others lie near it."""
     if not (is_fill := depths == -999).any():
         return UNDECIDED
     return int(not (np.abs(depths[~is_fill] + 999) < 100).any())
@@ -153,7 +160,7 @@ def _require_one_sign(name: str, stated: str, degrees: np.ndarray) -> None:
 
 
 def _with_signs(downward: Conversion, original: xr.Variable) -> tuple[Conversion, ...]:
-    """Producers mislabel the sign of depths, but a true altitude is not a depth."""
+    """Both signs, since producers mislabel them; only upward for a true altitude."""
     upward = downward._replace(scale=-downward.scale)
     positive = attribute(original, "positive").lower()
     is_altitude = attribute(original, "standard_name") in ("altitude", "height")
@@ -184,7 +191,7 @@ def _convert(
         if least <= fill * 0.99:
             converted[(converted > fill * 1.01) & (converted < fill * 0.99)] = np.nan
     is_within = limits[0] <= least <= greatest <= min(limits[1], LARGE_FILLS[0] - 1)
-    if reading[:2] == SAME[:2] and is_within:  # as most data is, so spare the masks
+    if reading[:2] == SAME[:2] and is_within:  # The usual case needs no masks.
         return converted
     if reading[:2] != SAME[:2]:
         converted *= reading.scale
@@ -229,7 +236,8 @@ class _Rule(NamedTuple):
         if not len(real):
             return 0
         fits = [
-            np.isfinite(_convert(real, each, (low, high))).sum() for each in readings
+            np.isfinite(_convert(real, reading, (low, high))).sum()
+            for reading in readings
         ]
         best = int(np.argmax(fits))
         share = np.isnan(_convert(real, readings[best], spec.limits)).mean()
@@ -253,9 +261,9 @@ class _Rule(NamedTuple):
         """`convert` for one chunk, which decides for itself if the probes could not."""
         if probed == UNDECIDED:
             guess = self.choose(present(values), MOSTLY)
-            if (own := self._proven(present(values))) == UNDECIDED:
-                own = 0 if self.is_first_stated else guess
-            return self.convert(values, own)
+            if (choice := self._proven(present(values))) == UNDECIDED:
+                choice = 0 if self.is_first_stated else guess
+            return self.convert(values, choice)
         converted = self.convert(values, probed)
         if len(self.readings) == 1 or (self.is_first_stated and probed == 0):
             return converted

@@ -209,7 +209,7 @@ def parametric_thickness(
             _by_formula(side, Layout(side, layout.dims), name).values for side in sides
         )
     except InputError:
-        return None  # the faces only refine the levels, so their faults are not ours
+        return None  # The faces are optional, so they need not be readable.
     return abs(lower - upper)
 
 
@@ -233,7 +233,7 @@ def _by_formula(ds: xr.Dataset, layout: Layout, level: str) -> Reading:
             "grid file."
         )
     terms = [_term(ds, layout, term, names.get(term)) for term in wanted]
-    depth = elementwise(lambda *own: -formula(*own), *terms)
+    depth = elementwise(lambda *arrays: -formula(*arrays), *terms)
     low, high = QUANTITIES["depth"].limits
     depth = depth.where((depth >= low) & (depth <= high))
     return Reading(depth, tuple(names.values()), (f"{level}: formula applied",))

@@ -42,8 +42,8 @@ USABLE_MEANING = re.compile(
 QUALITY = r"qc|flag|quality"  # in the name of a flag that is about quality
 FLAG_WORDS = {"qc", "qf", "flag", "flags", "quality"}
 FLAG_FILLERS = ("control", "qartod", "primary")
-UNKNOWN_WORD = 999.0  # the code of a flag in words that say nothing known
-SCHEMES = {name: each for name, each in PRODUCERS.items() if each.flag_pattern}
+UNKNOWN_WORD = 999.0  # the code for a flag in words that are not understood
+SCHEMES = {name: rules for name, rules in PRODUCERS.items() if rules.flag_pattern}
 SUFFIXES = ["_qc", "_flag", "_quality_control", "_quality_flag"]
 
 
@@ -61,25 +61,27 @@ def flag_names(ds: xr.Dataset, name: str, quantity: str) -> list[str]:
     likely += [glodap_flag(name), *en4_flags(ds, quantity)]
     if quantity not in COORDINATES:
         likely.append(scan_flag(ds) or "")
-    likely += [each.shared_flags.get(quantity, "") for each in PRODUCERS.values()]
-    found = [find_name(ds, each) for each in likely if each]
-    found += _named_for(ds, name)
-    found += [
+    likely += [rules.shared_flags.get(quantity, "") for rules in PRODUCERS.values()]
+    flags = [find_name(ds, flag) for flag in likely if flag]
+    flags += _named_for(ds, name)
+    flags += [
         other
         for other in ancillaries_of(ds, name)
         if _is_quality_flag(other, ds.variables[other])
     ]
-    return [each for each in dict.fromkeys(found) if each]
+    return [flag for flag in dict.fromkeys(flags) if flag]
 
 
 def _named_for(ds: xr.Dataset, name: str) -> list[str]:
     """Flags that people named after a variable, such as ``QC_Temp`` for Temperature."""
-    plain = {each: plain_name(each) for each in variables_of(ds)}
-    found = []
+    plain = {other: plain_name(other) for other in variables_of(ds)}
+    flags = []
     for other, words in plain.items():
-        if FLAG_WORDS.isdisjoint(own := words.split("_")):
+        if FLAG_WORDS.isdisjoint(parts := words.split("_")):
             continue
-        rest = "_".join(w for w in own if w not in FLAG_WORDS and w not in FLAG_FILLERS)
+        rest = "_".join(
+            w for w in parts if w not in FLAG_WORDS and w not in FLAG_FILLERS
+        )
         is_short = (
             len(rest) > 2
             and plain[name].startswith(rest)
@@ -88,8 +90,8 @@ def _named_for(ds: xr.Dataset, name: str) -> list[str]:
         if other != name and (
             rest == plain[name] or (is_short and "_" not in plain[name])
         ):
-            found.append(other)
-    return found
+            flags.append(other)
+    return flags
 
 
 def _is_quality_flag(name: str, variable: xr.Variable) -> bool:
@@ -112,7 +114,7 @@ def flagged_bad(ds: xr.Dataset, flag: str) -> tuple[xr.Variable, str]:
     """Where the variable `flag` marks a value as bad, and the scheme that says so."""
     variable = ds.variables[flag]
     if flag == scan_flag(ds):
-        return elementwise(lambda own: own != 0, variable, dtype=bool), "Sea-Bird"
+        return elementwise(lambda scans: scans != 0, variable, dtype=bool), "Sea-Bird"
     codes = (
         variable if variable.dtype.kind in "fiu" else map_text(variable, _code, "f4")
     )
@@ -146,11 +148,11 @@ def flagged_bad(ds: xr.Dataset, flag: str) -> tuple[xr.Variable, str]:
 
 
 def _has_any(rows: list[_Row], codes: np.ndarray) -> np.ndarray:
-    found = np.zeros(np.shape(codes), dtype=bool)
+    is_listed = np.zeros(np.shape(codes), dtype=bool)
     for value, mask, _ in rows:
-        own = codes if mask is None else np.nan_to_num(codes).astype(int) & int(mask)
-        found |= own != 0 if value is None else own == value
-    return found
+        masked = codes if mask is None else np.nan_to_num(codes).astype(int) & int(mask)
+        is_listed |= masked != 0 if value is None else masked == value
+    return is_listed
 
 
 def _legend(flag: str, variable: xr.Variable) -> list[_Row]:
@@ -203,21 +205,21 @@ def _code(text: str) -> float:
 def _stated_scheme(ds: xr.Dataset, flag: str) -> str | None:
     """The scheme that the flag's metadata names, or else the Dataset's."""
     variable = ds.variables[flag]
-    own = ("Conventions", "units", "standard_name", "long_name", "sdn_conventions_urn")
+    keys = ("Conventions", "units", "standard_name", "long_name", "sdn_conventions_urn")
     clues = [
         attribute(variable, "conventions"),
-        " ".join([flag, *(attribute(variable, key) for key in own)]),
+        " ".join([flag, *(attribute(variable, key) for key in keys)]),
         *likely_schemes(ds, flag),
         attribute(ds, "Conventions"),
         attribute(ds, "title"),
     ]
-    found = (
+    schemes = (
         name
         for clue in clues
-        for name, each in SCHEMES.items()
-        if re.search(each.flag_pattern, clue.lower())
+        for name, rules in SCHEMES.items()
+        if re.search(rules.flag_pattern, clue.lower())
     )
-    return next(found, None)
+    return next(schemes, None)
 
 
 def _listed_codes(flag_values: Any) -> list[float]:

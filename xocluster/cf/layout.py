@@ -113,24 +113,24 @@ class Ragged:
 
     def _is_spare(self, dim: Hashable, n_used: int) -> bool:
         """Whether what lies past the last row is empty, as CF allows."""
-        own = [
+        measured = [
             v
             for v in self._ds.data_vars.variables.values()
             if dim in v.dims and v.dtype.kind == "f"
         ]
-        is_empty = not any(has_values(each[{dim: slice(n_used, None)}]) for each in own)
+        is_empty = not any(has_values(v[{dim: slice(n_used, None)}]) for v in measured)
         return n_used < self._ds.sizes[dim] and is_empty
 
     def _sibling_positions(self, dim: Hashable) -> np.ndarray:
-        own, full = self._row_sizes(dim), self._row_sizes(self.dim)
-        if ((own != full) & (own != 0)).any():
+        counts, full = self._row_sizes(dim), self._row_sizes(self.dim)
+        if ((counts != full) & (counts != 0)).any():
             raise InputError(
                 f"{self._counts[dim]!r} differs from {self._counts[self.dim]!r} in "
                 "some casts, so values cannot be paired with depths. Each count "
                 "must equal that of the depths or be 0; obtain the file again."
             )
         spare = self._ds.sizes[self.dim] - full.sum()
-        is_held = np.repeat(np.r_[own > 0, False], np.r_[full, spare])
+        is_held = np.repeat(np.r_[counts > 0, False], np.r_[full, spare])
         return np.where(is_held, np.cumsum(is_held) - 1, ABSENT)
 
 
@@ -201,16 +201,16 @@ class Layout:
 
 
 def _mask_dims(ds: xr.Dataset, dims: tuple[Hashable, ...]) -> dict[Hashable, Hashable]:
-    """A mask's names for the dimensions that it does not share, known by size."""
+    """Match a sea mask's other dimensions to those of the samples, by their sizes."""
     if not (mask := find_name(ds, *of_producers("sea_mask"))):
         return {}
-    own = ds.variables[mask].dims
+    mask_dims = ds.variables[mask].dims
     aliases = {}
-    for dim in (each for each in own if each not in dims and ds.sizes[each] > 1):
-        alike = [d for d in dims if d not in own and ds.sizes[d] == ds.sizes[dim]]
+    for dim in (d for d in mask_dims if d not in dims and ds.sizes[d] > 1):
+        alike = [d for d in dims if d not in mask_dims and ds.sizes[d] == ds.sizes[dim]]
         if len(alike) > 1:
             alike = [d for d in alike if "time" not in str(d).lower()]
-        # Levels that were put in another order no longer run beside the mask's.
+        # Levels that were put in another order no longer match the mask's.
         if len(alike) == 1 and all(
             d not in ds.indexes or pd.Index(abs(ds[d].values)).is_monotonic_increasing
             for d in alike

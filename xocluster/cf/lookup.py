@@ -173,7 +173,7 @@ def _is_named(ds: xr.Dataset, name: str, quantity: str) -> bool:
     variable, stem, related = ds.variables[name], _stem(name), family(quantity)
     if stem in ("t", "s"):  # too short to trust, unless the long name spells it out
         stem = plain_name(attribute(variable, "long_name"))
-    owner = next((each for each in related if stem in conventional_names(each)), None)
+    owner = next((kind for kind in related if stem in conventional_names(kind)), None)
     if owner is None:
         return False
     # Some producers put free text there, which contradicts nothing.
@@ -198,7 +198,7 @@ def _qualified(variable: xr.Variable, quantity: str) -> str:
     """The kind of `quantity` that the long name says it is."""
     long_name = attribute(variable, "long_name").lower()
     kinds = (
-        each for each in family(quantity) if QUALIFIERS.get(each, "\0") in long_name
+        kind for kind in family(quantity) if QUALIFIERS.get(kind, "\0") in long_name
     )
     return (
         quantity if re.search("practical|in.situ", long_name) else next(kinds, quantity)
@@ -229,7 +229,7 @@ def _ranked(ds: xr.Dataset, quantity: str, rivals: list[str]) -> list[list[str]]
         variable, stem = ds.variables[name], _stem(name)
         is_secondary = (
             name in ancillary
-            or any(re.fullmatch(each, stem) for each in of_producers("auxiliary"))
+            or any(re.fullmatch(pattern, stem) for pattern in of_producers("auxiliary"))
             or STATISTIC.search(attribute(variable, "cell_methods")) is not None
         )
         if quantity not in COORDINATES:
@@ -265,8 +265,10 @@ class Finder:
         self._stand_ins = stand_ins(ds)
         self._candidates: dict[str, list[list[str]]] = {}
         self._measured = self._measured_name(wanted)
-        own = ds.variables[self._measured].dims if self._measured else tuple(ds.dims)
-        self.layout = Layout(ds, dims or own)
+        measured_dims = (
+            ds.variables[self._measured].dims if self._measured else tuple(ds.dims)
+        )
+        self.layout = Layout(ds, dims or measured_dims)
 
     def find(self, quantity: str) -> Source | None:
         """The source of `quantity`, or None if it has to be derived."""
@@ -281,13 +283,13 @@ class Finder:
             groups = self._by_coordinates(groups)
         for sources in map(self._sources, filter(None, groups)):
             contested = len(sources) > 1 or self._has_measured_relative(quantity)
-            filled = [each for each in sources if self._has_values(each, contested)]
+            filled = [s for s in sources if self._has_values(s, contested)]
             if (
                 len(filled) > 1
                 and quantity in POSITIONS
-                and self._agree([each[0] for each in filled])
+                and self._agree([s[0] for s in filled])
             ):
-                filled = [min(filled, key=lambda each: (self.ds[each[0]].ndim, each))]
+                filled = [min(filled, key=lambda s: (self.ds[s[0]].ndim, s))]
             if len(filled) > 1:
                 raise InputError(_tie(quantity, filled))
             if filled:
@@ -323,8 +325,10 @@ class Finder:
 
     def quantity_of(self, name: str) -> str | None:
         """The measured quantity that a variable could hold, if any."""
-        measured = (each for each in QUANTITIES if each not in COORDINATES)
-        return next((each for each in measured if name in self._all(each)), None)
+        measured = (quantity for quantity in QUANTITIES if quantity not in COORDINATES)
+        return next(
+            (quantity for quantity in measured if name in self._all(quantity)), None
+        )
 
     def chooses(self, quantity: str, name: str) -> bool:
         """Whether a quantity's only source is this variable, or it as adjusted."""
@@ -346,11 +350,14 @@ class Finder:
         ranked = sorted(
             filter(self.layout.reaches, numeric), key=likeness, reverse=True
         )
-        more = ", and more" if len(ranked) > MOST_LISTED else ""
-        return ", ".join(map(repr, ranked[:MOST_LISTED])) + more
+        ending = ", and more" if len(ranked) > MOST_LISTED else ""
+        return ", ".join(map(repr, ranked[:MOST_LISTED])) + ending
 
     def _by_coordinates(self, groups: list[list[str]]) -> list[list[str]]:
-        """Those that the measured variable names come first, or a plainer equal."""
+        """Put first the position that the measured variable's ``coordinates`` names.
+
+        An axis that has the same values stands in for it.
+        """
         listed = (
             attribute(self.ds.variables[self._measured], "coordinates").split()
             if self._measured
@@ -358,7 +365,12 @@ class Finder:
         )
         ranked = [name for group in groups for name in group]
         chosen = next(
-            (own for group in groups if (own := [n for n in group if n in listed])), []
+            (
+                linked
+                for group in groups
+                if (linked := [n for n in group if n in listed])
+            ),
+            [],
         )
         if len(chosen) != 1 or len(ranked) < 2:
             return [chosen, *groups]
@@ -367,15 +379,17 @@ class Finder:
 
     def _agree(self, names: list[str]) -> bool:
         first, *others = (self.ds.variables[name].to_base_variable() for name in names)
-        if any(each.dtype.kind not in "fiu" for each in (first, *others)):
+        if any(v.dtype.kind not in "fiu" for v in (first, *others)):
             return False
         return not any(
-            (abs((first - each + 180) % 360 - 180) > 1e-4).any() for each in others
+            (abs((first - other + 180) % 360 - 180) > 1e-4).any() for other in others
         )
 
     def _measured_name(self, wanted: Sequence[str]) -> str | None:
-        order = [related for each in (*wanted, *QUANTITIES) for related in family(each)]
-        for quantity in sorted(order, key=lambda each: each in COORDINATES):
+        order = [
+            related for asked in (*wanted, *QUANTITIES) for related in family(asked)
+        ]
+        for quantity in sorted(order, key=lambda asked: asked in COORDINATES):
             if quantity in COORDINATES:
                 break
             if quantity in self.named:
@@ -388,18 +402,18 @@ class Finder:
     def _fits(self, name: str, quantity: str) -> bool:
         if not self.layout.reaches(name):
             return False
-        if _is_surface(name, self.ds.variables[name]):  # which says nothing of depth
+        if _is_surface(name, self.ds.variables[name]):  # it cannot fill several levels
             return all(
                 dim in self.ds[name].dims or n == 1
                 for dim, n in self.layout.sizes.items()
             )
         if quantity not in VERTICALS or name in self.ds.dims:
             return True
-        # One depth for each place, where the samples have levels too, is the floor's.
+        # If the samples have levels, a depth that varies only by place is the floor's.
         dims = set(self.ds.variables[name].dims)
         north, east, time = (
-            [set(self.ds.variables[n].dims) for n in self._all(each)]
-            for each in (*POSITIONS, "time")
+            [set(self.ds.variables[n].dims) for n in self._all(axis)]
+            for axis in (*POSITIONS, "time")
         )
         places = [*north, *(a | b for a in north for b in east)]
         others = {d for d, n in self.layout.sizes.items() if n > 1} - dims.union(*time)
@@ -417,10 +431,10 @@ class Finder:
     def _has_measured_relative(self, quantity: str) -> bool:
         related = set(family(quantity)) - {quantity, *VERTICALS}
         related |= {"conductivity"} if quantity in SALINITIES else set()
-        return any(self.candidates(each) for each in related)
+        return any(self.candidates(kind) for kind in related)
 
     def _has_values(self, source: Source, contested: bool) -> bool:
-        """dask input is read only to settle a contest."""
+        """Whether it holds any value. dask input is read only if it has a rival."""
         variables = [self.ds.variables[name] for name in source]
         if not contested and any(is_lazy(variable) for variable in variables):
             return True
@@ -436,7 +450,7 @@ class Finder:
             partner = partner_of(self.ds, name)
             sources.append((name, partner) if partner else (name,))
         partners = {source[1:] for source in sources}
-        return [each for each in dict.fromkeys(sources) if each not in partners]
+        return [source for source in dict.fromkeys(sources) if source not in partners]
 
     def _reachable(self, source: Source) -> Source:
         for name in source:
@@ -479,7 +493,9 @@ def checked_names(ds: xr.Dataset, names: Names | None) -> dict[str, Source]:
 
 
 def _tie(quantity: str, sources: list[Source]) -> str:
-    choices = [each[0] if len(each) == 1 else list(each) for each in sorted(sources)]
+    choices = [
+        source[0] if len(source) == 1 else list(source) for source in sorted(sources)
+    ]
     return (
         f"{len(choices)} variables could be the {QUANTITIES[quantity].long_name}: "
         f"{', '.join(map(repr, choices))}. Choose one, as in "

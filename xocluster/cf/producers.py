@@ -293,14 +293,18 @@ PRODUCERS = {
 @cache
 def of_producers(rule: str) -> list[str]:
     """Every producer's entries for one of the lists in `Producer`."""
-    return [word for each in PRODUCERS.values() for word in getattr(each, rule).split()]
+    return [
+        word
+        for producer in PRODUCERS.values()
+        for word in getattr(producer, rule).split()
+    ]
 
 
 def units_of(name: str, variable: xr.Variable) -> str:
     """The units that a variable states, or that its producer documents, if any."""
     if stated := attribute(variable, "units") or name_and_units(name)[1]:
         return stated
-    rows = (row for each in PRODUCERS.values() for row in each.units.items())
+    rows = (row for producer in PRODUCERS.values() for row in producer.units.items())
     return next(
         (units for units, names in rows if plain_name(name) in names.split()), ""
     )
@@ -308,7 +312,9 @@ def units_of(name: str, variable: xr.Variable) -> str:
 
 def stand_ins(ds: xr.Dataset) -> dict[str, str]:
     """For some variables, another that measures the same and so fills their gaps."""
-    rows = (row for each in PRODUCERS.values() for row in each.stand_ins.items())
+    rows = (
+        row for producer in PRODUCERS.values() for row in producer.stand_ins.items()
+    )
     pairs = (
         (find_name(ds, name), find_name(ds, *others.split())) for name, others in rows
     )
@@ -360,9 +366,9 @@ def adjusted_where(
 
 def _by_data_mode(ds: xr.Dataset, raw: str) -> tuple[xr.Variable, str] | None:
     """Where the data mode says to use the adjusted values, and the mode's variable."""
-    own = find_name(ds, f"{raw}_data_mode", f"{raw}_dm")
+    variable_mode = find_name(ds, f"{raw}_data_mode", f"{raw}_dm")
     by_parameter = find_name(ds, "parameter_data_mode")
-    if by_parameter and not own:
+    if by_parameter and not variable_mode:
         parameters = find_name(ds, "station_parameters")
         if not parameters:
             raise InputError(
@@ -374,7 +380,7 @@ def _by_data_mode(ds: xr.Dataset, raw: str) -> tuple[xr.Variable, str] | None:
         measured_dims = ds.variables[raw].dims
         others = [dim for dim in adjusted.dims if dim not in measured_dims]
         return adjusted.any(others), by_parameter
-    mode = own or find_name(ds, "data_mode")
+    mode = variable_mode or find_name(ds, "data_mode")
     if mode:
         return _is_adjusted(ds.variables[mode]), mode
     stated = attribute(ds.variables[raw], "data_mode") or attribute(ds, "data_mode")
@@ -403,13 +409,13 @@ def _never_adjusted(ds: xr.Dataset, adjusted: str) -> xr.Variable:
 
 
 def position_dims(ds: xr.Dataset) -> dict[Hashable, Hashable]:
-    """Copernicus's axes of positions, which run beside its rising times."""
+    """Copernicus's dimensions of position, which have one entry for each time."""
     if "POSITION" not in ds.dims and not {"LATITUDE", "LONGITUDE"} <= set(ds.dims):
         return {}
     if "TIME" not in ds.indexes or not ds.indexes["TIME"].is_monotonic_increasing:
-        return {}  # sorted, and so parted from them
-    own = ("LATITUDE", "LONGITUDE", "POSITION")
-    return {dim: "TIME" for dim in own if ds.sizes.get(dim) == ds.sizes["TIME"]}
+        return {}  # The times were reordered, and no longer match the positions.
+    axes = ("LATITUDE", "LONGITUDE", "POSITION")
+    return {dim: "TIME" for dim in axes if ds.sizes.get(dim) == ds.sizes["TIME"]}
 
 
 # Flags that only their surroundings identify
@@ -428,7 +434,7 @@ def likely_schemes(ds: xr.Dataset, flag: str) -> list[str]:
 
 
 def en4_flags(ds: xr.Dataset, quantity: str) -> list[str]:
-    """Its flags on whole profiles, and on θ for the temperature that θ came from."""
+    """EN4's flags on whole profiles. Those of θ cover the in-situ temperature too."""
     theta = ["potm_corrected_qc", "profile_potm_qc"]
     flags = {
         "temperature": theta,
@@ -447,7 +453,7 @@ def en4_flags(ds: xr.Dataset, quantity: str) -> list[str]:
 
 
 def scan_flag(ds: xr.Dataset) -> str | None:
-    """Its column that is 0 for a sound scan, and anything else for a bad one."""
+    """Sea-Bird's column that is 0 for a sound scan, and anything else for a bad one."""
     channels = " ".join(PRODUCERS["Sea-Bird"].names.values()).split()
     flag = find_name(ds, "flag")
     return (
@@ -482,7 +488,7 @@ def includes_atmosphere(ds: xr.Dataset, variable: xr.Variable) -> bool:
 
 
 def glodap_flag(name: str) -> str:
-    """Its bare ``f`` follows whole words only, since ``tempf`` is in Fahrenheit."""
+    """GLODAP's flag adds ``f``. Only known names do, since ``tempf`` is Fahrenheit."""
     words = r"g2\w+|salinity|oxygen|nitrate|phosphate|silicate|talk"
     return f"{name}f" if re.fullmatch(words, name.lower()) else ""
 
@@ -534,7 +540,7 @@ SIGMA_ALIAS = "ocean_sigma/general_coordinate"  # its name for CF's sigma coordi
 
 
 def is_model_theta(name: str, variable: xr.Variable) -> bool:
-    """Their ``temp`` is potential temperature; each is known by a dimension."""
+    """Whether ``temp`` is potential temperature, as on ROMS's and FESOM's dims."""
     return name == "temp" and bool({"s_rho", "nod2"} & set(variable.dims))
 
 
@@ -543,11 +549,13 @@ def is_model_theta(name: str, variable: xr.Variable) -> bool:
 
 def is_abiotic(ds: xr.Dataset, name: str) -> bool:
     """Whether a carbon tracer is one that biology does not touch."""
-    about = (attribute(ds.variables[name], k) for k in ("standard_name", "long_name"))
-    return "abio" in " ".join([name, *about]).lower()
+    described = (
+        attribute(ds.variables[name], k) for k in ("standard_name", "long_name")
+    )
+    return "abio" in " ".join([name, *described]).lower()
 
 
 def is_cesm_radiocarbon(ds: xr.Dataset, name: str) -> bool:
     """Whether a tracer is CESM's biotic ¹⁴C, which fractionates (Jahn et al. 2015)."""
-    beside = any(find_name(ds, each) for each in ("di13c", "z_t", "tlat"))
+    beside = any(find_name(ds, other) for other in ("di13c", "z_t", "tlat"))
     return name.lower() == "ciso_dic_d14c" or (name.lower() == "di14c" and beside)

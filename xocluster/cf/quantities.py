@@ -258,12 +258,12 @@ COORDINATES = (*VERTICALS, "latitude", "longitude", "time")
 def family(quantity: str) -> tuple[str, ...]:
     """The quantities that can be derived from one another, this one included."""
     families = (TEMPERATURES, SALINITIES, VERTICALS)
-    return next((each for each in families if quantity in each), (quantity,))
+    return next((kinds for kinds in families if quantity in kinds), (quantity,))
 
 
 @cache
 def conventional_names(quantity: str) -> list[str]:
     """The names of variables that hold a quantity, in lower case, the best first."""
-    theirs = (each.names.get(quantity, "") for each in PRODUCERS.values())
-    names = (QUANTITIES[quantity].names, *theirs, LAST_RESORTS.get(quantity, ""))
+    their_names = (producer.names.get(quantity, "") for producer in PRODUCERS.values())
+    names = (QUANTITIES[quantity].names, *their_names, LAST_RESORTS.get(quantity, ""))
     return " ".join(names).split()

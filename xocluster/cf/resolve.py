@@ -35,9 +35,10 @@ from xocluster.cf.variables import find_name
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.parallel import decided, elementwise, is_lazy
 
-# Pressure and depth may differ by this many dbar, plus this share.
-DISAGREEMENT, DISAGREEMENT_SHARE, DBAR_PER_METRE = 5.0, 0.05, 1.01
-FILL = 1e19  # and above, in a variable of no known range
+DISAGREEMENT = 5.0  # dbar by which a pressure and a depth may differ
+DISAGREEMENT_SHARE = 0.05  # of the depth, by which they may differ further
+DBAR_PER_METRE = 1.01
+FILL = 1e19  # In a variable of no known range, values this large are missing.
 
 
 class Resolver:
@@ -72,12 +73,12 @@ class Resolver:
         self.finder = Finder(ds, wanted, names, dims)
         self.layout = self.finder.layout
         self.used: dict[str, str | list[str]] = {}
-        # A place that the user chose is kept, since it tells a result's samples apart.
+        # The user's choice of a place is always recorded, since it identifies samples.
         for quantity, source in self.finder.named.items():
             if quantity in COORDINATES:
                 self._record(quantity, source)
         for quantity in self.finder.custom:
-            with suppress(InputError):  # which reading the place will raise again
+            with suppress(InputError):  # It is raised again if the place is read.
                 if quantity in COORDINATES and (match := self.finder.find(quantity)):
                     self._record(quantity, match)
         self._held: dict[str, Reading | None] = {}
@@ -105,7 +106,9 @@ class Resolver:
 
     def losses(self, *needed: xr.Variable, **advice: str) -> Losses:
         """Why the `needed` variables have gaps, among the quantities read so far."""
-        held = {name: each for name, each in self._held.items() if each is not None}
+        held = {
+            name: reading for name, reading in self._held.items() if reading is not None
+        }
         return find_losses(held, needed, **advice)
 
     def source_name(self, quantity: str) -> str:
@@ -113,7 +116,7 @@ class Resolver:
         return self._resolve(quantity).sources[0]
 
     def optional(self, quantity: str) -> xr.Variable | None:
-        """The quantity if it can be had. Its faults matter only if it was named."""
+        """The quantity if it can be had. Errors are raised only if it was named."""
         try:
             return self.variable(quantity)
         except InputError:
@@ -176,9 +179,9 @@ class Resolver:
             if reading := self._read(held):
                 try:
                     arguments = [
-                        reading if each == held else self._resolve(each)
-                        for each in inputs
-                        if each != "place"
+                        reading if needed == held else self._resolve(needed)
+                        for needed in inputs
+                        if needed != "place"
                     ]
                 except MissingQuantityError as error:
                     raise MissingQuantityError(
@@ -224,7 +227,7 @@ class Resolver:
                 other: self._held.get(other) or read(self.finder, other, source),
             }
         except InputError:
-            return held  # the other is only a check, so its faults are not ours
+            return held  # The other is only a check, so it need not be readable.
         pressure, depth = both["pressure"], both["depth"]
         excess = elementwise(_excess, pressure.values, depth.values)
         passed = decided(
@@ -233,7 +236,7 @@ class Resolver:
         if not is_lazy(passed):
             return held
         return replace(
-            held, values=elementwise(lambda own, _: own, held.values, passed)
+            held, values=elementwise(lambda values, _: values, held.values, passed)
         )
 
     def _per_kilogram(self, per_litre: Reading) -> Reading:
@@ -258,7 +261,7 @@ class Resolver:
         try:
             other = self._derive(quantity)
         except InputError:
-            return held  # the other is only a supplement, so its faults are not ours
+            return held  # The other only fills gaps, so it need not be readable.
         if not set(other.values.dims) <= set(held.values.dims):
             return held
         return replace(
@@ -272,12 +275,12 @@ class Resolver:
         related = family(quantity)
         seen = [
             name
-            for each in related
-            for group in self.finder.candidates(each)
+            for kind in related
+            for group in self.finder.candidates(kind)
             for name in group
         ]
         empty = [name for name in seen if self.layout.reaches(name)]
-        # What sensors measure comes first, since a derived kind would be taken as is.
+        # Suggest the kind that sensors measure, since another would not be converted.
         offered = quantity if quantity in VERTICALS else related[0]
         what = (
             "salinity"
@@ -292,7 +295,7 @@ class Resolver:
             cause = f"{', '.join(map(repr, seen))} does not lie on {self.layout.dims}"
         else:
             cause = "no variable has its standard name or a conventional name"
-        kinds = [repr(each) for each in related if each not in (offered, *INPUTS_ONLY)]
+        kinds = [repr(kind) for kind in related if kind not in (offered, *INPUTS_ONLY)]
         return (
             f"No {what} found: {cause}. Name its variable with "
             f"names={{{offered!r}: ...}}"
@@ -306,7 +309,7 @@ class Resolver:
 
 
 def _excess(pressure: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """How far the two differ, in units of what they may."""
+    """The difference between the two, as a multiple of the most that is allowed."""
     # In the upper ocean they agree closely enough for the atmosphere's weight to show.
     extra = pressure - depth * (1.0076 + 2.3e-6 * depth)
     has_air = (np.abs(extra - ATMOSPHERE) < 3) & (depth < 1500)
@@ -328,10 +331,10 @@ def _require_agreement(pressure: str, depth: str, excess: np.ndarray) -> int:
 def _apply(function: Callable[..., Any], *inputs: Reading, note: str = "") -> Reading:
     """Derive a reading, carrying over the accounts of its inputs."""
     return Reading(
-        elementwise(function, *(each.values for each in inputs)),
-        tuple(source for each in inputs for source in each.sources),
+        elementwise(function, *(reading.values for reading in inputs)),
+        tuple(source for reading in inputs for source in reading.sources),
         (
-            *(text for each in inputs for text in each.notes),
+            *(text for reading in inputs for text in reading.notes),
             note or f"derived with gsw ({function.__name__})",
         ),
     )

@@ -47,7 +47,9 @@ MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
 )
-_YEAR, _DAY, _WORD = r"(?P<y>\d{4})", r"(?P<d>\d\d?)", r"(?P<m>[a-z]{3,9})\.?"
+_YEAR = r"(?P<y>\d{4})"
+_DAY = r"(?P<d>\d\d?)"
+_WORD = r"(?P<m>[a-z]{3,9})\.?"
 # In the last, `a` and `b` are the day and the month in either order.
 DATES = [
     re.compile(rf"{form}(?:(?:t|,? +|_)(?P<clock>\d.*)|z)?", re.IGNORECASE)

@@ -15,7 +15,7 @@ from xocluster.results import as_dataset, described
 from xocluster.version import __version__
 
 MEAN_LIFE = 8267.0  # years, from the half-life of 5730
-LIBBY_MEAN_LIFE = 8033.0  # from that of 5568, which measured dates use by convention
+LIBBY_MEAN_LIFE = 8033.0  # years, from the 5568 that dates use by convention
 AGE = "calendar_age"
 COLUMNS = {
     "radiocarbon_age": ("conventional radiocarbon age before 1950", "year"),
@@ -27,7 +27,8 @@ COLUMNS = {
 # do not hold it.
 CONSTANT_PART = "variance_of_delta_r"
 # From 1950 back to this age, the air's Δ¹⁴C averages −5 to −15‰, and the sea's −50.
-RECENT, LEAST_IN_AIR = 2000, -35
+RECENT = 2000  # years BP
+LEAST_IN_AIR = -35  # ‰
 HEADINGS = "CAL BP, 14C age,Sigma,Delta 14C,Sigma"
 
 
@@ -43,14 +44,14 @@ def make_curve(columns: np.ndarray, title: str, attrs: Mapping[str, Any]) -> xr.
         ratio = 1000 * np.exp(ages / MEAN_LIFE - values[0] / LIBBY_MEAN_LIFE)
         values += [ratio - 1000, ratio * values[1] / LIBBY_MEAN_LIFE]
     variables = {
-        name: described(AGE, column, *about)
-        for (name, about), column in zip(COLUMNS.items(), values, strict=True)
+        name: described(AGE, column, *description)
+        for (name, description), column in zip(COLUMNS.items(), values, strict=True)
     }
     return as_dataset(variables, {AGE: age_coordinate(ages)}, title, attrs)
 
 
 def checked_curve(option: str, curve: Any) -> xr.Dataset:
-    """A curve, from itself or its path, youngest first and whole."""
+    """A curve or its path as a checked curve, in years and youngest first."""
     if isinstance(curve, str | os.PathLike):
         return read_curve(curve)
     needed = (AGE, "radiocarbon_age", "error")
@@ -84,16 +85,16 @@ def checked_curve(option: str, curve: Any) -> xr.Dataset:
 
 
 def is_regional(curve: xr.Dataset) -> bool:
-    """Whether ``r14c.curve`` made the curve, though it may have been a file since."""
+    """Whether ``r14c.curve`` made the curve, also if it was saved and read again."""
     return any(
         re.search(r"^xocluster \S+: r14c\.curve", str(curve.attrs.get(key)), re.M)
         for key in ("history", "comment")
     )
 
 
-def checked_atmosphere(given: Any) -> xr.Dataset:
-    """As `checked_curve`, but refused if it is the sea's."""
-    curve = checked_curve("atmosphere", given)
+def checked_atmosphere(atmosphere: Any) -> xr.Dataset:
+    """As `checked_curve`, but a marine curve is refused."""
+    curve = checked_curve("atmosphere", atmosphere)
     recent = curve.delta14c.values[curve[AGE].values <= RECENT]
     is_marine = str(curve.attrs.get("comment")).lower().startswith("marine")
     if (
@@ -122,9 +123,7 @@ def _require_sound(columns: np.ndarray, what: str) -> None:
         )
     years, measured = columns[:, :2].T
     slope = np.polyfit(years, measured, 1)[0]
-    as_given, as_ad = (
-        np.median(abs(measured - each)) for each in (years, 1950 - years)
-    )
+    as_given, as_ad = (np.median(abs(measured - bp)) for bp in (years, 1950 - years))
     if slope < 0 and as_ad < as_given:
         raise InputError(
             f"The calendar ages of {what} are years AD, since its radiocarbon ages "
@@ -182,7 +181,7 @@ def read_curve(path: str | os.PathLike) -> xr.Dataset:
         if line.strip().startswith("#")
     ]
     attrs = {
-        "comment": "\n".join(each for each in comments if each and each != HEADINGS),
+        "comment": "\n".join(line for line in comments if line and line != HEADINGS),
         "history": f"xocluster {__version__}: read_curve",
     }
     return make_curve(np.array(rows), f"Calibration curve {Path(path).stem}", attrs)
@@ -215,11 +214,11 @@ def write_curve(curve: xr.Dataset, path: str | os.PathLike) -> None:
         xoc.write_curve(run.r14c.curve(region, 0, atmosphere=intcal20), "region0.14c")
     """
     curve = checked_curve("curve", curve)
-    about = (
+    notes = (
         str(curve.attrs.get(key, ""))
         for key in ("title", "comment", "references", "history")
     )
-    header = [f"# {line}" for text in (*about, HEADINGS) for line in text.splitlines()]
+    header = [f"# {line}" for text in (*notes, HEADINGS) for line in text.splitlines()]
     rows = np.column_stack([curve[name] for name in (AGE, *COLUMNS)])[::-1].round(2)
     lines = [",".join(f"{value:.10g}" for value in row) for row in rows]
     Path(path).write_text("\n".join([*header, *lines, ""]), encoding="utf-8")

@@ -33,7 +33,7 @@ SEA_FLOOR = {"standard_name": "sea_floor_depth_below_sea_surface"}
 
 
 @dataclass(eq=False)
-class Column:
+class TextColumn:
     """One column as text, with what its file says about it."""
 
     heading: str  # as the file has it
@@ -45,7 +45,7 @@ class Column:
     quantity: str = ""  # where the format is certain of it
     is_text: bool = False
     missing: tuple[str, ...] = ()  # what stands for no value
-    flag_of: list["Column"] = field(default_factory=list)
+    flag_of: list["TextColumn"] = field(default_factory=list)
     flag_suffix: str = ""  # from its variable's name to its own
     attrs: dict[str, Any] = field(default_factory=dict)
 
@@ -71,22 +71,24 @@ class Column:
 
 
 @dataclass
-class Sheet:
+class TextTable:
     """The columns of one file."""
 
     form: str
-    columns: list[Column]
+    columns: list[TextColumn]
     comments: list[str]  # the lines that are no part of the table
     separator: str
     decimal: str | None = None  # where the format fixes it
     casts: np.ndarray | None = None  # each row's, where no known column tells it
     warnings: list[str] = field(default_factory=list)
 
-    def find(self, *keys: str) -> Column | None:
+    def find(self, *keys: str) -> TextColumn | None:
         """The first column whose name is one of `keys`."""
-        return next((each for each in self.columns if key(each.name) in keys), None)
+        return next(
+            (column for column in self.columns if key(column.name) in keys), None
+        )
 
-    def add_constant(self, heading: str, value: str, line: int) -> Column:
+    def add_constant(self, heading: str, value: str, line: int) -> TextColumn:
         """A value from the header, repeated on every row."""
         n_rows = len(self.columns[0].cells)
         cells = np.full(n_rows, value, dtype=object)
@@ -96,12 +98,12 @@ class Sheet:
 
 def make_column(
     heading: str, units: str, cells: np.ndarray, lines: np.ndarray
-) -> Column:
+) -> TextColumn:
     """A column whose units come from a row of units, or else from its heading."""
-    name, own, remark = split_heading(heading)
+    name, in_heading, remark = split_heading(heading)
     if units := re.sub(r"^[\[(](.*)[\])]$|^-+$", r"\1", units).strip():
-        remark = remark if own == units else f"{own} {remark}".strip()
-    return Column(heading, name, units or own, cells, lines, remark)
+        remark = remark if in_heading == units else f"{in_heading} {remark}".strip()
+    return TextColumn(heading, name, units or in_heading, cells, lines, remark)
 
 
 @cache
@@ -118,8 +120,8 @@ def _spelt(letter: str) -> str:
         return f" {SIGNS[letter]} "
     if letter.isascii() or not letter.isalpha():
         return "" if unicodedata.combining(letter) else letter
-    script, *_, own = unicodedata.name(letter, "? ?").lower().split() * 2
-    return f" {own} " if script == "greek" else f"u{ord(letter):04x}"
+    script, *_, letter_name = unicodedata.name(letter, "? ?").lower().split() * 2
+    return f" {letter_name} " if script == "greek" else f"u{ord(letter):04x}"
 
 
 def key(name: str) -> str:
@@ -129,7 +131,7 @@ def key(name: str) -> str:
 
 @cache
 def _quantities() -> dict[str, str]:
-    measured = [each for each in QUANTITIES if each != "time"]
+    measured = [quantity for quantity in QUANTITIES if quantity != "time"]
     return {key(name): q for q in reversed(measured) for name in conventional_names(q)}
 
 

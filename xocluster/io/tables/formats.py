@@ -10,8 +10,8 @@ from xocluster.errors import InputError
 from xocluster.io.tables.columns import (
     POSITION_UNITS,
     SEA_FLOOR,
-    Column,
-    Sheet,
+    TextColumn,
+    TextTable,
     key,
     quantity_named,
 )
@@ -36,19 +36,19 @@ FLAG_SUFFIXES = {
 }
 
 
-def read_sheet(lines: list[str], separator: str | None) -> Sheet:
+def read_sheet(lines: list[str], separator: str | None) -> TextTable:
     """A file's columns, under the rules of the format that its start shows."""
     for pattern, advice in OTHER_FORMATS.items():
         if re.match(pattern, lines[0], re.IGNORECASE):
             raise InputError(f"It is {advice}.")
-    read = next(read for is_own, read in FORMATS if is_own(lines))
+    read = next(read for is_format, read in FORMATS if is_format(lines))
     sheet = read(lines, separator)
     _link_flags(sheet.columns)
     require_whole_end(lines, [c for c in sheet.columns if "flag_values" not in c.attrs])
     return sheet
 
 
-def _link_flags(columns: list[Column]) -> None:
+def _link_flags(columns: list[TextColumn]) -> None:
     """Tie each flag that its heading assigns to the nearest column of that name."""
     keys = [key(column.name) for column in columns]
     for n, column in enumerate(columns):
@@ -71,8 +71,10 @@ def _link_flags(columns: list[Column]) -> None:
                     column.flag_suffix = column.flag_suffix or "_qc"
 
 
-def _add_position(sheet: Sheet, quantity: str, value: str, line: int) -> None:
-    if value and not any(each.likely_quantity == quantity for each in sheet.columns):
+def _add_position(sheet: TextTable, quantity: str, value: str, line: int) -> None:
+    if value and not any(
+        column.likely_quantity == quantity for column in sheet.columns
+    ):
         sheet.add_constant(quantity, value, line).mark(quantity)
 
 
@@ -98,7 +100,7 @@ WHP_TEXT = ("BTL_DATE", "BTL_TIME")
 WHP_FILL = "-999"
 
 
-def _read_whp(lines: list[str], separator: str | None) -> Sheet:
+def _read_whp(lines: list[str], separator: str | None) -> TextTable:
     end = next((n for n, t in enumerate(lines) if t.strip(", \t") == "END_DATA"), None)
     if end is None:
         raise InputError(
@@ -132,7 +134,7 @@ def _read_whp(lines: list[str], separator: str | None) -> Sheet:
         )
     columns = to_columns(rows[0], units, rows[1:])
     comments += filter(str.strip, lines[end + 1 :])
-    sheet = Sheet("WHP-Exchange", columns, comments, ",", ".")
+    sheet = TextTable("WHP-Exchange", columns, comments, ",", ".")
     for name, value, number in headers:
         if name != "NUMBER_HEADERS" and not sheet.find(key(name)):
             sheet.add_constant(name, value, number)
@@ -178,7 +180,7 @@ PANGAEA_SIGNS = {
 PANGAEA_DRIFT = 0.1  # degrees between an event's ends, past which it is a track
 
 
-def _read_pangaea(lines: list[str], separator: str | None) -> Sheet:
+def _read_pangaea(lines: list[str], separator: str | None) -> TextTable:
     end = next((n for n, line in enumerate(lines) if line.strip() == "*/"), len(lines))
     rows = split(lines[end + 1 :], separator or "\t", end + 2, quotes=False)
     if not rows:
@@ -187,7 +189,7 @@ def _read_pangaea(lines: list[str], separator: str | None) -> Sheet:
             "Obtain it again."
         )
     columns = to_columns(rows[0], None, rows[1:])
-    sheet = Sheet("PANGAEA", list(columns), lines[1:end], "\t", ".")
+    sheet = TextTable("PANGAEA", list(columns), lines[1:end], "\t", ".")
     entries: dict[str, list[tuple[int, list[str]]]] = {}
     topic = ""
     for number, line in enumerate(lines[:end], 1):
@@ -210,7 +212,7 @@ def _read_pangaea(lines: list[str], separator: str | None) -> Sheet:
     return sheet
 
 
-def _take_signs(column: Column) -> Column | None:
+def _take_signs(column: TextColumn) -> TextColumn | None:
     codes, texts = pd.factorize(column.cells)
     signs = [
         t[:1] if t[:1] in PANGAEA_SIGNS and is_number(t[1:]) else "" for t in texts
@@ -221,14 +223,14 @@ def _take_signs(column: Column) -> Column | None:
     flags = [str(list(PANGAEA_SIGNS).index(sign)) for sign in signs]
     column.cells = np.array(bare, dtype=object)[codes]
     cells = np.array(flags, dtype=object)[codes]
-    flag = Column(f"quality of {column.heading}", "", "", cells, column.lines)
+    flag = TextColumn(f"quality of {column.heading}", "", "", cells, column.lines)
     flag.flag_of, flag.flag_suffix = [column], "_qc"
     flag.attrs["flag_values"] = np.arange(len(PANGAEA_SIGNS), dtype=float)
     flag.attrs["flag_meanings"] = " ".join(PANGAEA_SIGNS.values())
     return flag
 
 
-def _add_events(sheet: Sheet, entries: list[tuple[int, list[str]]]) -> None:
+def _add_events(sheet: TextTable, entries: list[tuple[int, list[str]]]) -> None:
     """Number the events, and take from the header what no column says of them."""
     events = {
         label.split(" (")[0]: (line, dict(p.split(": ", 1) for p in parts if ": " in p))
@@ -241,7 +243,7 @@ def _add_events(sheet: Sheet, entries: list[tuple[int, list[str]]]) -> None:
     rows = np.zeros_like(sheet.columns[0].lines) if sheet.casts is None else sheet.casts
     lines, facts = zip(*(events.get(label, (0, {})) for label in labels), strict=True)
     for name in ("LATITUDE", "LONGITUDE", "DATE/TIME"):
-        values = [own.get(name, own.get(f"{name} START", "")) for own in facts]
+        values = [event.get(name, event.get(f"{name} START", "")) for event in facts]
         if sheet.find(key(name)) or not any(values):
             continue
         if name != "DATE/TIME" and any(map(_is_track, facts)):
@@ -275,7 +277,7 @@ CASTAWAY_QUANTITIES = {
 }
 
 
-def _read_castaway(lines: list[str], separator: str | None) -> Sheet:
+def _read_castaway(lines: list[str], separator: str | None) -> TextTable:
     sheet = read_plain(lines, separator, "CastAway")
     for column in sheet.columns:
         column.quantity = CASTAWAY_QUANTITIES.get(column.name, "")
@@ -311,16 +313,16 @@ RBR_COLUMNS = {
 }
 
 
-def _read_other(lines: list[str], separator: str | None) -> Sheet:
+def _read_other(lines: list[str], separator: str | None) -> TextTable:
     sheet = read_plain(lines, separator)
     positions: dict[str, dict[str, int]] = {}
     for comment in sheet.comments:
-        if found := PLAIN_MISSING.fullmatch(comment):
+        if match := PLAIN_MISSING.fullmatch(comment):
             for column in sheet.columns:
-                column.missing += (found[1],)
-        elif found := PLAIN_POSITION.fullmatch(comment):
+                column.missing += (match[1],)
+        elif match := PLAIN_POSITION.fullmatch(comment):
             number = next(n for n, t in enumerate(lines, 1) if t.startswith(comment))
-            positions.setdefault(quantity_named(found[1]), {})[found[2]] = number
+            positions.setdefault(quantity_named(match[1]), {})[match[2]] = number
     for quantity, values in positions.items():
         if len(values) > 1:
             raise InputError(
@@ -338,7 +340,7 @@ def _read_other(lines: list[str], separator: str | None) -> Sheet:
     return sheet
 
 
-Reader = Callable[[list[str], str | None], Sheet]
+Reader = Callable[[list[str], str | None], TextTable]
 FORMATS: list[tuple[Callable[[list[str]], object], Reader]] = [
     (lambda lines: WHP_STAMP.fullmatch(lines[0].strip()), _read_whp),
     (lambda lines: lines[0].startswith("/* DATA DESCRIPTION"), _read_pangaea),

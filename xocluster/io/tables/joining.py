@@ -28,7 +28,7 @@ MOST_SWEEPS = 2.5  # a cast may go down and come up again, but no more
 
 
 @dataclass
-class Field:
+class FileVariable:
     """One file's values of one variable."""
 
     values: np.ndarray
@@ -47,7 +47,7 @@ class Field:
 class Table(NamedTuple):
     """One file's variables, and what else it says."""
 
-    fields: dict[str, Field]
+    fields: dict[str, FileVariable]
     casts: np.ndarray | None
     form: str
     comments: list[str]
@@ -57,13 +57,15 @@ def joined(tables: dict[Path, Table]) -> xr.Dataset:
     """The rows of all the files, in their order."""
     sizes = {p: len(next(iter(t.fields.values())).values) for p, t in tables.items()}
     names: dict[str, str] = {}
-    parts: dict[str, dict[Path, Field]] = {}
+    parts: dict[str, dict[Path, FileVariable]] = {}
     for path, table in tables.items():
-        for name, each in table.fields.items():
-            parts.setdefault(names.setdefault(name.lower(), name), {})[path] = each
-    variables = {name: _variable(own, sizes) for name, own in parts.items()}
-    for name, own in parts.items():
-        flags = [names[flag.lower()] for each in own.values() for flag in each.flags]
+        for name, part in table.fields.items():
+            parts.setdefault(names.setdefault(name.lower(), name), {})[path] = part
+    variables = {name: _variable(by_file, sizes) for name, by_file in parts.items()}
+    for name, by_file in parts.items():
+        flags = [
+            names[flag.lower()] for part in by_file.values() for flag in part.flags
+        ]
         if flags:
             variables[name].attrs["ancillary_variables"] = " ".join(
                 dict.fromkeys(flags)
@@ -90,21 +92,21 @@ def joined(tables: dict[Path, Table]) -> xr.Dataset:
     return ds
 
 
-def _variable(parts: dict[Path, Field], sizes: dict[Path, int]) -> xr.Variable:
+def _variable(parts: dict[Path, FileVariable], sizes: dict[Path, int]) -> xr.Variable:
     """One column of all the files, with gaps for those that lack it."""
     if len(sizes) == 1:
         (only,) = parts.values()
         return xr.Variable(ROW, only.values, only.attrs)
-    filled = {p: each for p, each in parts.items() if not each.is_empty} or parts
+    filled = {p: part for p, part in parts.items() if not part.is_empty} or parts
     (first_path, first), *rest = filled.items()
     attrs = dict(first.attrs)
-    for path, each in rest:
-        if fault := _difference(first, each):
+    for path, part in rest:
+        if fault := _difference(first, part):
             raise InputError(
                 f"{first_path} and {path} differ in {attrs['long_name']!r}: {fault}"
             )
-        attrs = attrs | each.attrs | attrs
-    kinds = {each.values.dtype.kind for each in filled.values()}
+        attrs = attrs | part.attrs | attrs
+    kinds = {part.values.dtype.kind for part in filled.values()}
     is_whole = len(filled) == len(sizes)
     as_text = "O" in kinds or ("i" in kinds and not (is_whole and len(kinds) == 1))
     gap = np.array("", object) if as_text else np.array(np.nan)
@@ -125,21 +127,21 @@ def _as_text(values: np.ndarray) -> np.ndarray:
     return np.array(texts, dtype=object)
 
 
-def _difference(one: Field, other: Field) -> str:
+def _difference(one: FileVariable, other: FileVariable) -> str:
     """Why two files' columns cannot be one variable; empty if they can."""
     kinds = [
-        {"O": "text", "M": "dates"}.get(each.values.dtype.kind, "numbers")
-        for each in (one, other)
+        {"O": "text", "M": "dates"}.get(part.values.dtype.kind, "numbers")
+        for part in (one, other)
     ]
     if kinds[0] != kinds[1] and not (one.is_label and other.is_label):
         return (
             f"it holds {kinds[0]} and {kinds[1]}. Correct one, or pass "
             f"open_table(..., text=[{one.attrs['long_name']!r}])."
         )
-    units = [each.attrs.get("units", "") for each in (one, other)]
+    units = [part.attrs.get("units", "") for part in (one, other)]
     table = QUANTITIES[one.quantity].conversions if one.quantity else {}
     # Salinity's units all convert alike, though g/kg is another scale.
-    stated = [each or POSITION_UNITS.get(one.quantity, "") for each in units]
+    stated = [u or POSITION_UNITS.get(one.quantity, "") for u in units]
     same = {
         (conversion_for(u, table) or u.replace(" ", ""), "kg" in u.lower())
         for u in stated
@@ -150,7 +152,7 @@ def _difference(one: Field, other: Field) -> str:
             "both, or open the files apart and join what xocluster.resolve returns."
         )
     for attr, what in (("conventions", "flags"), ("standard_name", "quantities")):
-        values = [each.attrs.get(attr, "") for each in (one, other)]
+        values = [part.attrs.get(attr, "") for part in (one, other)]
         if values[0] != values[1] and (all(values) or attr == "conventions"):
             return (
                 f"its {what} are {values[0]!r} and {values[1]!r}. Open the files "
@@ -159,13 +161,15 @@ def _difference(one: Field, other: Field) -> str:
     return ""
 
 
-def _warn_of_gaps(parts: dict[str, dict[Path, Field]], paths: list[Path]) -> None:
+def _warn_of_gaps(
+    parts: dict[str, dict[Path, FileVariable]], paths: list[Path]
+) -> None:
     """A quantity under two headings would otherwise lose some files unseen."""
     gaps = [
         f"{name} ({lacking[0].name}{', ...' * (len(lacking) > 1)})"
-        for name, own in parts.items()
-        if any(each.quantity for each in own.values())
-        and (lacking := [path for path in paths if path not in own])
+        for name, by_file in parts.items()
+        if any(part.quantity for part in by_file.values())
+        and (lacking := [path for path in paths if path not in by_file])
     ]
     if gaps:
         warn(
@@ -178,18 +182,18 @@ def _with_casts(
     ds: xr.Dataset, tables: dict[Path, Table], sizes: list[int]
 ) -> xr.Dataset:
     """Number the casts, which may share their names between files."""
-    taken = {key(str(name)) for name in ds.variables}
+    used = {key(str(name)) for name in ds.variables}
     ids = [n for n in map(str, ds) if any(f.fullmatch(key(n)) for f in (CAST, SERIES))]
     files = np.repeat(np.arange(len(sizes)), sizes)
-    own = [
+    in_file = [
         np.zeros(size, int) if table.casts is None else table.casts
         for table, size in zip(tables.values(), sizes, strict=True)
     ]
     keys = pd.DataFrame(
-        dict(enumerate([files, np.concatenate(own), *(ds[n].values for n in ids)]))
+        dict(enumerate([files, np.concatenate(in_file), *(ds[n].values for n in ids)]))
     )
     casts = keys.groupby(list(keys), sort=False, dropna=False).ngroup()
-    if not (name := next((n for n in CAST_NAMES if key(n) not in taken), "")):
+    if not (name := next((n for n in CAST_NAMES if key(n) not in used), "")):
         raise InputError(
             f"The files use all of {CAST_NAMES}, and one is needed to tell their casts "
             "apart. Rename one."
@@ -199,7 +203,7 @@ def _with_casts(
     if len(tables) > 1:
         is_distinct = len({path.name for path in tables}) == len(tables)
         labels = np.array([p.name if is_distinct else str(p) for p in tables], object)
-        name = "source_file" if "file" in taken else "file"
+        name = "source_file" if "file" in used else "file"
         added[name] = xr.Variable(ROW, labels[files], {"long_name": "file"})
         for path, table in tables.items():
             if table.casts is None and not any(
@@ -211,7 +215,7 @@ def _with_casts(
 
 def _warn_of_many_casts(path: Path, table: Table) -> None:
     fields = table.fields.values()
-    levels = next((each.values for each in fields if each.quantity in VERTICALS), None)
+    levels = next((f.values for f in fields if f.quantity in VERTICALS), None)
     stamps = [
         f for n, f in table.fields.items() if n == "time" or f.quantity == "latitude"
     ]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from xocluster.cf import TEMPERATURES
 from xocluster.errors import InputError
-from xocluster.io.tables.columns import POSITION_UNITS, Column, Sheet, key
+from xocluster.io.tables.columns import POSITION_UNITS, TextColumn, TextTable, key
 
 # These are missing among numbers. Among names, NA may be the North Atlantic.
 MISSING_WORDS = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "nat", "-")
@@ -48,16 +48,16 @@ def is_missing(cell: str, declared: Iterable[str]) -> bool:
     return False
 
 
-class Cells:
+class DistinctCells:
     """A column's distinct cells, so that each is examined once."""
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: TextColumn) -> None:
         self.column = column
         self.codes, distinct = pd.factorize(column.cells)
         self.texts: list[str] = distinct.tolist()
         if declared := column.missing:
             # Most cells are spared the test, since they start otherwise.
-            starts = {each[:1] for each in declared}
+            starts = {word[:1] for word in declared}
             self.texts = [
                 "" if text[:1] in starts and is_missing(text, declared) else text
                 for text in self.texts
@@ -106,15 +106,15 @@ class Cells:
     @cached_property
     def proofs(self) -> dict[str, list[str]]:
         """For each mark, the cells that are numbers under it alone."""
-        found: dict[str, list[str]] = {".": [], ",": []}
+        by_mark: dict[str, list[str]] = {".": [], ",": []}
         joined = "".join(self.filled)
         is_small = self.column.likely_quantity in SMALL
         for mark, other in OTHER_MARK.items():
             rival = (PLAIN if is_small else NUMBER)[other].fullmatch
             if mark in joined or other in joined:
-                own = (PLAIN if is_small else NUMBER)[mark].fullmatch
-                found[mark] = [t for t in self.filled if own(t) and not rival(t)]
-        return found
+                is_valid = (PLAIN if is_small else NUMBER)[mark].fullmatch
+                by_mark[mark] = [t for t in self.filled if is_valid(t) and not rival(t)]
+        return by_mark
 
     def with_points(self, mark: str) -> list[str]:
         """Each distinct cell, with a number rewritten as Python reads it."""
@@ -150,9 +150,11 @@ class Cells:
         return self.spread(self.texts, object)
 
 
-def decimal_mark(sheet: Sheet, columns: list[Cells], stated: str | None) -> str:
+def decimal_mark(
+    sheet: TextTable, columns: list[DistinctCells], stated: str | None
+) -> str:
     """The one mark of a file's decimals. Any number that leaves doubt is refused."""
-    columns = [each for each in columns if each.are_numbers]
+    columns = [cells for cells in columns if cells.are_numbers]
     mark = stated or sheet.decimal or _proven_mark(sheet, columns)
     other = OTHER_MARK[mark]
     for cells in columns:
@@ -168,7 +170,7 @@ def decimal_mark(sheet: Sheet, columns: list[Cells], stated: str | None) -> str:
     return mark
 
 
-def _proven_mark(sheet: Sheet, columns: list[Cells]) -> str:
+def _proven_mark(sheet: TextTable, columns: list[DistinctCells]) -> str:
     if not any("," in "".join(cells.filled) for cells in columns) and (
         sheet.separator == "," or any(cells.proofs["."] for cells in columns)
     ):
@@ -182,11 +184,11 @@ def _proven_mark(sheet: Sheet, columns: list[Cells]) -> str:
     return max(votes, key=votes.__getitem__)
 
 
-def _doubt(cells: Cells, text: str) -> str:
-    own = "," if "," in text else "."
+def _doubt(cells: DistinctCells, text: str) -> str:
+    mark = "," if "," in text else "."
     return (
-        f"{cells.fault(text)}, which may be {text.replace(own, '.')} or "
-        f"{text.replace(own, '')}. Write the numbers with a decimal point and no mark "
-        f"for thousands; or pass open_table(..., decimal={own!r}) for the first, or "
-        f"decimal={OTHER_MARK[own]!r} for the second."
+        f"{cells.fault(text)}, which may be {text.replace(mark, '.')} or "
+        f"{text.replace(mark, '')}. Write the numbers with a decimal point and no mark "
+        f"for thousands; or pass open_table(..., decimal={mark!r}) for the first, or "
+        f"decimal={OTHER_MARK[mark]!r} for the second."
     )

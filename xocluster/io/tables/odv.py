@@ -9,8 +9,8 @@ from xocluster.errors import InputError
 from xocluster.io.tables.columns import (
     POSITION_UNITS,
     SEA_FLOOR,
-    Column,
-    Sheet,
+    TextColumn,
+    TextTable,
     key,
 )
 from xocluster.io.tables.text import find_separator, split, to_columns
@@ -82,13 +82,13 @@ def is_odv(lines: list[str]) -> bool:
     )
 
 
-def read_odv(lines: list[str], separator: str | None) -> Sheet:
+def read_odv(lines: list[str], separator: str | None) -> TextTable:
     """The columns of a spreadsheet, with each station's own on all of its rows."""
     comments = [line for line in lines if line.lstrip('"').startswith("//")]
     table = ["" if line.lstrip('"').startswith("//") else line for line in lines]
     separator = separator or find_separator([_odv_header(lines)])
     header, *rows = split(table, separator)
-    sheet = Sheet("ODV", to_columns(header, None, rows), comments, separator)
+    sheet = TextTable("ODV", to_columns(header, None, rows), comments, separator)
     said = "\n".join(comments)
     declared = re.findall(r"<Missing(?:ValueIndicators|DataValues)>(.*?)<", said)
     variables = {
@@ -101,17 +101,23 @@ def read_odv(lines: list[str], separator: str | None) -> Sheet:
         label = ODV_SUFFIX.sub("", column.heading)
         kind, rest = variables.get(label, ("", ""))
         column.name, column.units, column.remark = split_heading(_odv_letters(label))
-        column.missing, own = tuple(" ".join(declared).split()), key(column.name)
+        column.missing = tuple(" ".join(declared).split())
+        name_key = key(column.name)
         form = column.heading[len(label) :] + "".join(re.findall(r'e_type="\w+', rest))
         # A second column of a kind is the sample's own, and starts no station.
-        names = [unplaced.pop(k) for k in list(unplaced) if re.fullmatch(k, own)]
-        column.is_text = own in ODV_TEXT or ("TEXT" in form and not names)
+        names = [unplaced.pop(k) for k in list(unplaced) if re.fullmatch(k, name_key)]
+        column.is_text = name_key in ODV_TEXT or ("TEXT" in form and not names)
         if names:
             placing.append(column)
             _name_odv_place(column, names[0])
-        if names or own in ODV_META.split() or kind == "Meta" or ":METAVAR" in form:
+        if (
+            names
+            or name_key in ODV_META.split()
+            or kind == "Meta"
+            or ":METAVAR" in form
+        ):
             meta.append(column)
-        if own == "botdepth":  # for which ODV writes 0 if it is unknown
+        if name_key == "botdepth":  # for which ODV writes 0 if it is unknown
             column.name, column.missing = "bottom_depth", (*column.missing, "0")
             column.attrs |= SEA_FLOOR
         if column.name in codes:
@@ -120,11 +126,11 @@ def read_odv(lines: list[str], separator: str | None) -> Sheet:
     meta += [c for c in sheet.columns if c.flag_of and c.flag_of[0] in meta]
     if placing:
         sheet.casts = _fill_stations(placing, meta)
-    if (own_time := sheet.find("timeiso8601")) and any(own_time.cells):
+    if (sample_time := sheet.find("timeiso8601")) and any(sample_time.cells):
         for column in placing:
             if column.name in ("date", "time"):
                 column.name, column.is_text = f"station_{column.name}", True
-        own_time.name, own_time.units, own_time.is_text = "date", "", False
+        sample_time.name, sample_time.units, sample_time.is_text = "date", "", False
     return sheet
 
 
@@ -134,7 +140,7 @@ def _odv_letters(label: str) -> str:
     return re.sub(r"~[#^_]", "", label.replace("~^o", "°"))
 
 
-def _name_odv_place(column: Column, name: str) -> None:
+def _name_odv_place(column: TextColumn, name: str) -> None:
     if name in POSITION_UNITS:
         if key(column.units) in ("e", "n"):
             column.units = ""
@@ -143,7 +149,7 @@ def _name_odv_place(column: Column, name: str) -> None:
         column.name, column.units = name, column.units or column.name
 
 
-def _apply_codes(column: Column, parameter: str, unit_code: str) -> None:
+def _apply_codes(column: TextColumn, parameter: str, unit_code: str) -> None:
     quantity = next((q for form, q in P01.items() if re.match(form, parameter)), "")
     column.attrs["sdn_parameter_urn"] = f"SDN:P01::{parameter}"
     if not quantity:
@@ -163,11 +169,11 @@ def _apply_codes(column: Column, parameter: str, unit_code: str) -> None:
         column.units = "IPTS-68"
 
 
-def _link_odv_flags(sheet: Sheet, meta: list[Column], variables: dict) -> None:
+def _link_odv_flags(sheet: TextTable, meta: list[TextColumn], variables: dict) -> None:
     """QV:scheme and QF follow their variable, or name it after another colon."""
     flag_form = re.compile(r"(?:QV|QF)(?::(\w+))?(?::(.+))?", re.IGNORECASE)
-    others = [each for each in sheet.columns if not flag_form.fullmatch(each.heading)]
-    previous: list[Column] = []
+    others = [c for c in sheet.columns if not flag_form.fullmatch(c.heading)]
+    previous: list[TextColumn] = []
     for column in sheet.columns:
         if not (parts := flag_form.fullmatch(column.heading)):
             previous = [column]
@@ -176,7 +182,7 @@ def _link_odv_flags(sheet: Sheet, meta: list[Column], variables: dict) -> None:
         column.units, column.remark, column.is_text = "", "", False
         if label == "SAMPLE":
             column.name = "sample_qc"
-            column.flag_of = [each for each in others if each not in meta]
+            column.flag_of = [c for c in others if c not in meta]
         else:
             named = [c for c in previous + others if label in (c.heading, c.name)]
             column.flag_of = named[:1] if label else previous
@@ -198,7 +204,7 @@ def _link_odv_flags(sheet: Sheet, meta: list[Column], variables: dict) -> None:
         column.attrs["conventions"] = ODV_SCHEMES[scheme]
 
 
-def _fill_stations(placing: list[Column], meta: list[Column]) -> np.ndarray:
+def _fill_stations(placing: list[TextColumn], meta: list[TextColumn]) -> np.ndarray:
     """Repeat each station's first row down its others, and number the stations."""
     places = np.array([column.cells for column in placing]).T
     stated = np.flatnonzero((places != "").any(axis=1))

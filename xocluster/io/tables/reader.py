@@ -13,10 +13,16 @@ import xarray as xr
 
 from xocluster.errors import InputError, warn
 from xocluster.io.paths import Paths, find_files, warn_of_skipped
-from xocluster.io.tables.columns import Column, Sheet, key, standard_name, valid_name
+from xocluster.io.tables.columns import (
+    TextColumn,
+    TextTable,
+    key,
+    standard_name,
+    valid_name,
+)
 from xocluster.io.tables.formats import read_sheet
-from xocluster.io.tables.joining import ROW, Field, Table, joined
-from xocluster.io.tables.numbers import Cells, decimal_mark
+from xocluster.io.tables.joining import ROW, FileVariable, Table, joined
+from xocluster.io.tables.numbers import DistinctCells, decimal_mark
 from xocluster.io.tables.text import read_lines
 from xocluster.io.tables.times import take_time
 from xocluster.options import flag, one_of
@@ -26,7 +32,7 @@ FILE_NAME = re.compile(r"[^.].*\.(csvp?|tsvp?|txt|tab|dat|odv)", re.IGNORECASE)
 MOST_BYTES = 1e9  # of all the files together
 
 
-class Reading(NamedTuple):
+class TableOptions(NamedTuple):
     """What the caller states about the files."""
 
     encoding: str = "utf-8"
@@ -105,7 +111,7 @@ def open_table(
     >>> ds.Station.values.tolist(), ds.Temp.values.tolist(), ds.Temp.units
     (['001', '002'], [12.5, 9.0], 'degC')
     """
-    reading = _checked(encoding, separator, decimal, day_first, missing, text)
+    options = _checked(encoding, separator, decimal, day_first, missing, text)
     files, others = find_files(paths, FILE_NAME, "table", "of delimited text")
     once = {path.resolve(): path for path in reversed(files)}
     files = [path for path in files if once[path.resolve()] is path]
@@ -118,9 +124,9 @@ def open_table(
     warn_of_skipped(
         {p: "not named as a text table" for p in others if p.resolve() not in once}
     )
-    unused = set(reading.text)
+    unused = set(options.text)
     with progress_bar(progress, "open_table"):
-        tables = {p: _read(p, reading, unused) for p in counted(files, len(files))}
+        tables = {p: _read(p, options, unused) for p in counted(files, len(files))}
     if unused:
         held = [f.attrs["long_name"] for f in tables[files[0]].fields.values()]
         raise InputError(f"text names {sorted(unused)}, but the headings are {held}.")
@@ -130,24 +136,24 @@ def open_table(
 def read_cells(path: Path) -> list[tuple[str, str, list[str]]]:
     """Each column's name, units and cells, with its numbers as Python reads them."""
     with _naming(path):
-        sheet = read_sheet(read_lines(path, Reading().encoding), None)
-        columns = [Cells(column) for column in sheet.columns]
+        sheet = read_sheet(read_lines(path, TableOptions().encoding), None)
+        columns = [DistinctCells(column) for column in sheet.columns]
         mark = decimal_mark(sheet, columns, None)
     return [
         (
-            f"{each.column.name} {each.column.remark}".strip(),
-            each.column.units,
-            each.spread(
-                each.with_points(mark) if each.are_numbers else each.texts, object
+            f"{cells.column.name} {cells.column.remark}".strip(),
+            cells.column.units,
+            cells.spread(
+                cells.with_points(mark) if cells.are_numbers else cells.texts, object
             ).tolist(),
         )
-        for each in columns
+        for cells in columns
     ]
 
 
 def _checked(
     encoding: Any, separator: Any, decimal: Any, day_first: Any, missing: Any, text: Any
-) -> Reading:
+) -> TableOptions:
     try:
         codecs.lookup(encoding)
     except (LookupError, TypeError):
@@ -158,10 +164,12 @@ def _checked(
     if separator is not None and not is_one:
         raise InputError(f"separator must be one sign, such as ';', not {separator!r}.")
     missing, text = (
-        tuple(map(str, [each] if np.isscalar(each) else () if each is None else each))
-        for each in (missing, text)
+        tuple(
+            map(str, [texts] if np.isscalar(texts) else () if texts is None else texts)
+        )
+        for texts in (missing, text)
     )
-    return Reading(
+    return TableOptions(
         encoding,
         separator,
         None if decimal is None else one_of("decimal", decimal, (".", ",")),
@@ -179,44 +187,46 @@ def _naming(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}. {error}") from error.__cause__
 
 
-def _read(path: Path, reading: Reading, unused: set[str]) -> Table:
+def _read(path: Path, options: TableOptions, unused: set[str]) -> Table:
     with _naming(path):
-        sheet = read_sheet(read_lines(path, reading.encoding), reading.separator)
+        sheet = read_sheet(read_lines(path, options.encoding), options.separator)
         for column in sheet.columns:
-            own = {column.heading, column.name, valid_name(column.name)}
-            column.is_text |= bool(own.intersection(reading.text))
-            unused -= own
+            spellings = {column.heading, column.name, valid_name(column.name)}
+            column.is_text |= bool(spellings.intersection(options.text))
+            unused -= spellings
             if not (column.is_text or column.is_identifier or column.flag_of):
-                column.missing += reading.missing
-        fields = _fields(sheet, reading)
+                column.missing += options.missing
+        fields = _fields(sheet, options)
     for message in sheet.warnings:
         warn(f"{path.name}: {message}")
     return Table(fields, sheet.casts, sheet.form, sheet.comments)
 
 
-def _fields(sheet: Sheet, reading: Reading) -> dict[str, Field]:
-    timing, times = take_time(sheet, reading.day_first)
+def _fields(sheet: TextTable, options: TableOptions) -> dict[str, FileVariable]:
+    timing, times = take_time(sheet, options.day_first)
     timing = [] if times is None else timing
     columns = [column for column in sheet.columns if column not in timing]
     names = _names(columns, dict.fromkeys(timing, "time"))
-    cells = [Cells(column) for column in columns]
-    mark = decimal_mark(sheet, cells, reading.decimal)
+    cells = [DistinctCells(column) for column in columns]
+    mark = decimal_mark(sheet, cells, options.decimal)
     certain = {column.quantity for column in columns} - {""}
     fields = {}
     if times is not None:
         heading = ", ".join(column.heading for column in timing)
-        fields["time"] = Field(times, {"long_name": heading, "standard_name": "time"})
-    for column, own in zip(columns, cells, strict=True):
+        fields["time"] = FileVariable(
+            times, {"long_name": heading, "standard_name": "time"}
+        )
+    for column, distinct in zip(columns, cells, strict=True):
         name, quantity = names[column], column.likely_quantity
         attrs = {"long_name": column.heading or name, "units": column.units}
         # A standard name outranks a plain one, so rivals get it too, and still tie.
-        if quantity in certain and own.are_numbers:
+        if quantity in certain and distinct.are_numbers:
             attrs["standard_name"] = standard_name(quantity, column.units)
             attrs["positive"] = "down" if quantity == "depth" else ""
-        fields[name] = Field(
-            own.numbers(mark) if own.are_numbers else own.labels(),
+        fields[name] = FileVariable(
+            distinct.numbers(mark) if distinct.are_numbers else distinct.labels(),
             {k: v for k, v in attrs.items() if v} | column.attrs,
-            quantity if own.are_numbers else "",
+            quantity if distinct.are_numbers else "",
             bool(column.flag_of) or column.is_identifier,
         )
     for column in columns:
@@ -225,11 +235,13 @@ def _fields(sheet: Sheet, reading: Reading) -> dict[str, Field]:
     return fields
 
 
-def _names(columns: list[Column], given: dict[Column, str]) -> dict[Column, str]:
+def _names(
+    columns: list[TextColumn], settled: dict[TextColumn, str]
+) -> dict[TextColumn, str]:
     """A name for each column. Those with one heading are numbered, and so tie."""
-    names = dict(given)
+    names = dict(settled)
     stems = Counter(key(column.name) for column in columns)
-    taken = {ROW, *given.values()}
+    used = {ROW, *settled.values()}
     # A flag that is named after its variable comes last, when that name is settled.
     for n, column in sorted(
         enumerate(columns, 1), key=lambda c: bool(c[1].flag_suffix)
@@ -241,9 +253,9 @@ def _names(columns: list[Column], given: dict[Column, str]) -> dict[Column, str]
             stem = f"{stem} {column.remark}".strip()
         name = stem = valid_name(stem) or f"column_{n}"
         number = 1
-        while key(name) in taken:
+        while key(name) in used:
             number += 1
             name = f"{stem}_{number}"
-        taken.add(key(name))
+        used.add(key(name))
         names[column] = name
     return names

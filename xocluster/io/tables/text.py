@@ -13,8 +13,8 @@ from xocluster.cf import split_heading
 from xocluster.errors import InputError
 from xocluster.io.tables.columns import (
     IDENTIFIER,
-    Column,
-    Sheet,
+    TextColumn,
+    TextTable,
     key,
     make_column,
     quantity_named,
@@ -130,7 +130,7 @@ def split(
     return rows
 
 
-def to_columns(header: Row, units: Row | None, rows: list[Row]) -> list[Column]:
+def to_columns(header: Row, units: Row | None, rows: list[Row]) -> list[TextColumn]:
     """The columns under a row of headings, if every row has a cell for each."""
     if not rows:
         raise InputError(
@@ -176,9 +176,9 @@ def _shown(row: Row) -> str:
     return repr(text if len(text) < 90 else f"{text[:40]} ... {text[-40:]}")
 
 
-def require_whole_end(lines: list[str], columns: list[Column]) -> None:
+def require_whole_end(lines: list[str], columns: list[TextColumn]) -> None:
     """Refuse a file that stops within a number, where the column's form shows it."""
-    for column in [each for each in columns if each.lines[-1] == len(lines)][-1:]:
+    for column in [c for c in columns if c.lines[-1] == len(lines)][-1:]:
         *before, last = column.cells[-SAMPLED:]
         decimals = {_decimals(cell) for cell in before if is_number(cell)}
         is_short = len(decimals) == 1 and _decimals(last) < min(decimals)
@@ -191,13 +191,15 @@ def require_whole_end(lines: list[str], columns: list[Column]) -> None:
 
 
 def _decimals(cell: str) -> int:
-    return len(found[1]) if (found := re.search(r"[.,](\d*)$", cell)) else 0
+    return len(match[1]) if (match := re.search(r"[.,](\d*)$", cell)) else 0
 
 
 # Tables in no particular format
 
 
-def read_plain(lines: list[str], separator: str | None, form: str = "plain") -> Sheet:
+def read_plain(
+    lines: list[str], separator: str | None, form: str = "plain"
+) -> TextTable:
     """A table with any title, comments, blank rows and row of units."""
     if stated := re.fullmatch(r'"?sep=(.)"?\W*', lines[0]):  # as Excel reads it
         separator, lines = separator or stated[1], ["", *lines[1:]]
@@ -221,7 +223,7 @@ def read_plain(lines: list[str], separator: str | None, form: str = "plain") -> 
     columns = to_columns(header, units, body)
     _require_only_samples(body)
     comments = [lines[row.line - 1].rstrip(f"{separator} ") for row in notes]
-    return Sheet(form, columns, comments, separator)
+    return TextTable(form, columns, comments, separator)
 
 
 def _is_note(text: str) -> bool:
@@ -310,7 +312,7 @@ def _is_units(body: list[Row]) -> bool:
 def _refuse_earlier_table(title: list[Row], header: Row) -> None:
     """Samples above the headings would otherwise pass for a title."""
     is_headed = False
-    for row in (each for each in title if not each.is_comment):
+    for row in (r for r in title if not r.is_comment):
         n_numbers = sum(map(is_number, row.cells))
         if n_numbers > 1 and (is_headed or n_numbers == row.extent):
             raise InputError(

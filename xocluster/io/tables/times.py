@@ -9,8 +9,8 @@ import xarray as xr
 
 from xocluster.cf import date_fields, parse_clock, parse_dates, parse_zone
 from xocluster.errors import InputError
-from xocluster.io.tables.columns import Column, Sheet, key
-from xocluster.io.tables.numbers import MISSING_WORDS, Cells, is_number
+from xocluster.io.tables.columns import TextColumn, TextTable, key
+from xocluster.io.tables.numbers import MISSING_WORDS, DistinctCells, is_number
 
 # Headings, as `key` leaves them.
 _STEMS = "date time datetime timestamp isodatetime dateandtime sampledate sampletime"
@@ -19,22 +19,22 @@ OTHER_ZONE = re.compile(r"(?i:local)|\b(?!GMT)[A-Z]{1,3}T\b")
 
 
 def take_time(
-    sheet: Sheet, day_first: bool | None
-) -> tuple[list[Column], np.ndarray | None]:
+    sheet: TextTable, day_first: bool | None
+) -> tuple[list[TextColumn], np.ndarray | None]:
     """The columns that give each row's time, and those times."""
-    found = [
-        Cells(column)
+    timed = [
+        DistinctCells(column)
         for column in sheet.columns
         if key(column.name) in TIME_NAMES and not column.is_text and not column.flag_of
     ]
-    found = [each for each in found if each.filled]
-    for cells in found:
+    timed = [cells for cells in timed if cells.filled]
+    for cells in timed:
         if " since " in cells.column.units and not cells.words:
             return [cells.column], _counted_times(cells)
-    dates = [each for each in found if _holds_dates(each)]
-    clocks = [each for each in found if each not in dates and _may_be_clock(each)]
+    dates = [cells for cells in timed if _holds_dates(cells)]
+    clocks = [cells for cells in timed if cells not in dates and _may_be_clock(cells)]
     date, clock = _only(dates), _only(clocks)
-    used = [each.column for each in (date, clock) if each]
+    used = [cells.column for cells in (date, clock) if cells]
     if not date and not (clock and (date := _from_parts(sheet))):
         return [], None
     if clock and any(_has_own_clock(text) for text in date.filled):
@@ -53,7 +53,7 @@ def _has_own_clock(date: str) -> bool:
     return not re.fullmatch(r"[0:.]*z?|12[0:]* ?am", clock, re.IGNORECASE)
 
 
-def _holds_dates(cells: Cells) -> bool:
+def _holds_dates(cells: DistinctCells) -> bool:
     """A column headed as dates must; one headed as time may."""
     if any(date_fields(text) and not is_number(text) for text in cells.filled[:100]):
         return True
@@ -72,18 +72,18 @@ def _is_plain(units: str) -> bool:
     return parse_zone(units) is not None or bool(OTHER_ZONE.search(units) or is_pattern)
 
 
-def _may_be_clock(cells: Cells) -> bool:
+def _may_be_clock(cells: DistinctCells) -> bool:
     return any(":" in text for text in cells.words) or _is_plain(cells.column.units)
 
 
-def _only(rivals: list[Cells]) -> Cells | None:
+def _only(rivals: list[DistinctCells]) -> DistinctCells | None:
     in_utc = [c for c in rivals if re.search("utc|gmt", c.column.heading.lower())]
     timed = [c for c in rivals if ":" in c.filled[0]]
     for group in (rivals, in_utc, timed):
         if len(group) == 1:
             return group[0]
     if rivals:
-        first, second = (each.column.heading for each in rivals[:2])
+        first, second = (cells.column.heading for cells in rivals[:2])
         raise InputError(
             f"Both {first!r} and {second!r} could give the time. Rename one, or keep "
             f"it as text with open_table(..., text=[{second!r}])."
@@ -91,17 +91,19 @@ def _only(rivals: list[Cells]) -> Cells | None:
     return None
 
 
-def _from_parts(sheet: Sheet) -> Cells | None:
+def _from_parts(sheet: TextTable) -> DistinctCells | None:
     """The dates in columns of year, month and day."""
-    parts = [each for key in ("year", "month", "day") if (each := sheet.find(key))]
+    parts = [part for key in ("year", "month", "day") if (part := sheet.find(key))]
     if len(parts) < 3:
         return None
-    rows = zip(*(each.cells for each in parts), strict=True)
+    rows = zip(*(part.cells for part in parts), strict=True)
     cells = np.array(["-".join(row) if all(row) else "" for row in rows], dtype=object)
-    return Cells(Column("year-month-day", "date", "", cells, parts[0].lines))
+    return DistinctCells(
+        TextColumn("year-month-day", "date", "", cells, parts[0].lines)
+    )
 
 
-def _counted_times(cells: Cells) -> np.ndarray | None:
+def _counted_times(cells: DistinctCells) -> np.ndarray | None:
     units = cells.column.units
     try:
         counts = [
@@ -115,7 +117,7 @@ def _counted_times(cells: Cells) -> np.ndarray | None:
     return times.astype("M8[us]")[cells.codes] if times.dtype.kind == "M" else None
 
 
-def _is_day_first(cells: Cells, stated: bool | None) -> bool:
+def _is_day_first(cells: DistinctCells, stated: bool | None) -> bool:
     """The order of 01/02/2024, from the caller, the heading or a day past the 12th."""
     if stated is not None:
         return stated
@@ -140,7 +142,7 @@ def _is_day_first(cells: Cells, stated: bool | None) -> bool:
     return True
 
 
-def _require_read(cells: Cells, is_unread: Iterable[bool], kind: str) -> None:
+def _require_read(cells: DistinctCells, is_unread: Iterable[bool], kind: str) -> None:
     """Refuse the first distinct cell that could not be read, unless it is missing."""
     for text in compress(cells.texts, is_unread):
         if text.lower() not in MISSING_WORDS:
@@ -152,7 +154,7 @@ def _require_read(cells: Cells, is_unread: Iterable[bool], kind: str) -> None:
             )
 
 
-def _times_of_day(cells: Cells, zone: float) -> np.ndarray:
+def _times_of_day(cells: DistinctCells, zone: float) -> np.ndarray:
     """Each row's time since midnight UTC, or 0 where it has none.
 
     Bare digits are hhmm or hhmmss only where they cannot be hours or a count.
@@ -172,7 +174,7 @@ def _times_of_day(cells: Cells, zone: float) -> np.ndarray:
     return cells.spread([round((s or 0) * 1e6) for s in seconds], "m8[us]")
 
 
-def _heading_zone(sheet: Sheet, columns: list[Column]) -> float:
+def _heading_zone(sheet: TextTable, columns: list[TextColumn]) -> float:
     """The seconds by which the zone that a heading states is ahead of UTC."""
     for column in columns:
         if (
