@@ -220,6 +220,8 @@ def _is_surface(name: str, variable: xr.Variable) -> bool:
 
 def _ranked(ds: xr.Dataset, quantity: str, rivals: list[str]) -> list[list[str]]:
     """Rivals in groups of equals, the best first. Two sensors rank alike."""
+    if len(rivals) < 2:
+        return [rivals] if rivals else []
     ancillary = {
         other for name in rivals for other in ancillaries_of(ds, name) if other != name
     }

@@ -132,8 +132,8 @@ def coordinates_on(
         and name not in beside
         and not str(name).startswith(PLACE_PREFIX)
     }
-    for dim in carried.keys() & ds.xindexes.keys() & set(dims):
-        if not isinstance(ds.xindexes[dim], xr.indexes.PandasMultiIndex):
+    for dim in carried.keys() & set(dims):
+        if not isinstance(ds.indexes.get(dim), pd.MultiIndex):
             continue
         levels = ds.indexes[dim].names
         if all(
