@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import xocluster as xoc
-from xocluster.cf import coordinates_on, map_text
+from xocluster.cf import coordinates_on, map_text, with_whole_stacks
 
 from methods import METHODS
 
@@ -30,10 +30,14 @@ def test_one_selected_time_names_no_bounds(key):
 def test_a_results_variable_is_a_level_only_if_it_has_the_same_values():
     ds = xr.Dataset(coords={"x": [1.0, 2.0], "y": [3.0]}).stack(cell=("x", "y"))
     x = xr.Variable("cell", [1.0, 2.0], {"units": "m"})
-    same = xr.Dataset(coords=coordinates_on(ds, ["cell"], beside={"x": x}))
+    coords = coordinates_on(ds, ["cell"])
+    same = xr.Dataset(*with_whole_stacks({"x": x}, coords))
     assert same.unstack().x.attrs == {"units": "m"}
     assert ds.x.attrs == {}
-    assert list(coordinates_on(ds, ["cell"], beside={"x": 100 * x})) == ["y"]
+    other = xr.Dataset(*with_whole_stacks({}, coords | {"x": 100 * x}))
+    assert other.x.values.tolist() == [100, 200]
+    assert other.y.values.tolist() == [3, 3]
+    assert not other.xindexes
 
 
 def stacked(method):

@@ -74,4 +74,5 @@ from xocluster.cf.variables import (
     map_text,
     unpacked,
     variables_of,
+    with_whole_stacks,
 )

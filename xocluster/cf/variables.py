@@ -110,43 +110,53 @@ def unpacked(ds: xr.Dataset, name: str) -> xr.Variable:
 
 
 def coordinates_on(
-    ds: xr.Dataset | xr.DataArray,
-    dims: Collection[Hashable],
-    beside: Mapping[Hashable, xr.Variable] | None = None,
+    ds: xr.Dataset | xr.DataArray, dims: Collection[Hashable]
 ) -> dict[Hashable, xr.Variable]:
     """The coordinates on `dims`, without their encoding or another result's places.
 
     A dimension that the caller stacked keeps its MultiIndex, so that results unstack.
-
-    `beside` are the result's variables, which displace coordinates of the same name.
-    But one that equals a level of a MultiIndex is returned as that level; if it
-    differs, the MultiIndex is left out.
     """
-    beside, coords = beside or {}, ds.coords.variables
-    carried = {
+    coords = ds.coords.variables
+    levels = [level for name in coords for level in _levels(name, coords[name])]
+    return {
         name: _as_index(variable)
-        if variable.dims == (name,)
+        if variable.dims == (name,) or name in levels
         else _without_links(variable)
         for name, variable in coords.items()
-        if set(variable.dims) <= set(dims)
-        and name not in beside
-        and not str(name).startswith(PLACE_PREFIX)
+        if set(variable.dims) <= set(dims) and not str(name).startswith(PLACE_PREFIX)
     }
-    for dim in carried.keys() & set(dims):
-        if not isinstance(ds.indexes.get(dim), pd.MultiIndex):
+
+
+def with_whole_stacks(
+    variables: Mapping[Any, Any], coords: Mapping[Any, Any]
+) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """A result's variables and coordinates, with no level of a MultiIndex displaced.
+
+    A result may have a latitude itself, beside the caller's level of that name. If
+    their values are equal it becomes that level. If not, the MultiIndex is left out.
+    """
+    merged = {**coords, **variables}
+    variables, coords = dict(variables), dict(coords)
+    for dim, stack in list(coords.items()):
+        if not (levels := _levels(dim, stack)):
             continue
-        levels = ds.indexes[dim].names
-        if all(
-            coords[n].to_base_variable().equals(beside[n])
-            for n in levels
-            if n in beside
-        ):
-            for level in levels:
-                carried[level] = _as_index(coords[level])
-                carried[level].attrs = dict(beside.get(level, coords[level]).attrs)
+        whole = xr.Coordinates.from_pandas_multiindex(stack.to_index(), dim).variables
+        ours = {n: xr.as_variable(merged.get(n, whole[n])) for n in levels}
+        if all(ours[n].to_base_variable().equals(whole[n]) for n in levels):
+            for name in levels:
+                whole[name].attrs = ours[name].attrs
+                variables.pop(name, None)
+            coords |= whole
         else:
-            del carried[dim]
-    return carried
+            del coords[dim]
+            coords |= {n: _without_links(coords[n]) for n in levels if n in coords}
+    return variables, coords
+
+
+def _levels(name: Hashable, variable: Any) -> list[str]:
+    """The levels of a stacked dimension's coordinate; none for any other variable."""
+    is_index = isinstance(variable, xr.IndexVariable) and variable.dims == (name,)
+    return list(variable.level_names or []) if is_index else []
 
 
 def _without_links(variable: xr.Variable) -> xr.Variable:
