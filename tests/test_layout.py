@@ -13,7 +13,7 @@ import xocluster as xoc
 
 ROOT = Path(xoc.__file__).parent
 ACCESSORS = ["staircase", "signature", "watermass", "otse", "r14c"]
-SHARED = ["io", "results", "geometry", "cf", "parallel"]
+SHARED = ["io", "plotting", "results", "geometry", "cf", "parallel"]
 
 
 def imports(path):
@@ -43,7 +43,7 @@ def test_imports_point_down_and_go_through_a_packages_surface():
         ["samples"],
         ACCESSORS,
         *([name] for name in SHARED),
-        ["kernels", "options", "plotting", "docstrings"],
+        ["kernels", "options", "docstrings"],
         ["errors", "version"],
     ]
     depth = {part: n for n, parts in enumerate(tiers) for part in parts}

@@ -1,7 +1,7 @@
 """The public methods of ``Dataset.otse``."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import xarray as xr
 
@@ -19,13 +19,11 @@ from xocluster.otse import (
     tracking,
 )
 from xocluster.otse.options import Options
-from xocluster.otse.slices import Cut
+from xocluster.otse.plots import Cut, PlotKind
 from xocluster.otse.summary import join_bodies
 from xocluster.otse.surfaces import surfaces
 from xocluster.otse.variables import as_option
 from xocluster.parallel import progress_bar
-from xocluster.plotting import axes_or_new, draw_sweep
-from xocluster.results import take_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -412,7 +410,7 @@ class OtseAccessor:
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,
-        kind: str | None = None,
+        kind: PlotKind | None = None,
         ax: "Axes | None" = None,
         *,
         cluster: int = 0,
@@ -427,12 +425,9 @@ class OtseAccessor:
         Parameters
         ----------
         labels : xarray.DataArray, str or xarray.Dataset
-            Labels of one step, or their name; or the result of :meth:`sweep`.
-        cluster : int
-            The structure to draw, for the kinds that show one.
-        variable : str or xarray.DataArray, optional
-            What to measure. By default it is what was clustered, which must be passed
-            again if it was a DataArray.
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+            All kinds but ``"cdf"`` show one step. The kind ``"sweep"`` takes the result
+            of :meth:`sweep`.
         kind : str, optional
             By default ``"section"``, or ``"map"`` with a `depth` or on a single level.
 
@@ -448,12 +443,26 @@ class OtseAccessor:
             - ``"sweep"``: the scores of :meth:`sweep`, given in place of the labels.
         ax : matplotlib.axes.Axes, optional
             By default, those of a new figure. A map accepts cartopy's.
+        cluster : int
+            The structure to draw, for the kinds that show one.
         latitude : float, optional
             Draw the section along this parallel; on a grid in metres, at this y.
         longitude : float, optional
             Draw it along this meridian, or at this x. By default it is the middle one.
         depth : float, optional
             A map shows the level nearest to this many metres; by default, the top one.
+        variable : str or xarray.DataArray, optional
+            What to measure. By default it is what was clustered, which must be passed
+            again if it was a DataArray.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
 
         Examples
         --------
@@ -461,11 +470,9 @@ class OtseAccessor:
         >>> xoc.samples.thermocline().otse.plot("true_structure").get_ylabel()
         'Depth (m)'
         """
-        kind = or_none(one_of, choices=plots.KINDS)("kind", kind)
+        or_none(one_of, choices=get_args(PlotKind))("kind", kind)
         cluster = whole_number("cluster", cluster, least=0)
         if kind == "sweep":
-            scores = take_table(labels, "largest_fraction", kind, "sweep")
-            draw_sweep(ax := axes_or_new(ax), scores, "eps", "min_points")
-            return ax
-        found = join_bodies(self._ds, labels, names, variable)
-        return plots.plot(found, kind, ax, cluster, Cut(latitude, longitude, depth))
+            return plots.plot_sweep(labels, ax)
+        bodies = join_bodies(self._ds, labels, names, variable)
+        return plots.plot(bodies, kind, ax, cluster, Cut(latitude, longitude, depth))

@@ -1,67 +1,121 @@
-"""Figures of one step's structures."""
+"""Figures of one step's structures, and the cuts through the field that they show."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, assert_never
 
 import numpy as np
 import xarray as xr
 
 from xocluster.errors import InputError
-from xocluster.otse import solids
+from xocluster.geometry import EARTH_RADIUS, cell_edges, places
+from xocluster.options import CheckedOptions, finite_number, option
 from xocluster.otse.distribution import EDGES
 from xocluster.otse.features import with_stencil
-from xocluster.otse.slices import Cut, Slice, map_of, section_of
+from xocluster.otse.field import Field, Geometry
 from xocluster.otse.summary import Bodies
 from xocluster.otse.surfaces import surfaces
 from xocluster.otse.thermocline import of_field
 from xocluster.otse.threshold import histograms, threshold_of
 from xocluster.parallel import present
-from xocluster.plotting import NOISE_GREY, axes_or_new, label_style, legend_below
-from xocluster.results import NOISE
+from xocluster.plotting import (
+    AXIS_LABELS,
+    Panel,
+    axes_or_new,
+    axis_label,
+    colours,
+    draw_scaled_sweep,
+    label_style,
+    legend_below,
+    require_only,
+    unbroken,
+)
+from xocluster.results import NOISE, take_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
 
-MAPS = ("top", "bottom", "thickness")
-SOLIDS = ("surfaces", "body")
-KINDS = ("section", "map", "outlines", "comparison", *MAPS, *SOLIDS, "cdf", "sweep")
-NEED_VALUES = ("outlines", "body", "cdf")
-MOST_MARKED = 12  # thresholds
+PlotKind = Literal[
+    "section",
+    "map",
+    "outlines",
+    "comparison",
+    "top",
+    "bottom",
+    "thickness",
+    "surfaces",
+    "body",
+    "cdf",
+    "sweep",
+]
+
+AXES = ("level", "row", "column")
+MOST_MARKED_THRESHOLDS = 12
+MOST_ACROSS = 120  # rows or columns of a body, since Matplotlib sorts faces in Python
 
 
-def plot(
-    bodies: Bodies, kind: str | None, ax: "Axes | None", cluster: int, cut: Cut
-) -> "Axes":
-    """Any of `KINDS` that shows labels."""
-    field = bodies.field
-    is_map = cut.depth is not None or not field.has_levels
-    kind = kind or ("map" if is_map else "section")
-    _require_drawable(bodies, kind, cut)
-    ax = axes_or_new(ax, projection="3d" if kind in SOLIDS else None)
-    if kind in MAPS:
-        _boundary_map(bodies, kind, cluster, ax)
-    elif kind == "surfaces":
-        solids.top_and_bottom(bodies, cluster, ax)
-    elif kind == "body":
-        _key(bodies, solids.body(bodies, cluster, ax, _colours(bodies)), ax, shrink=0.6)
-    elif kind == "cdf":
-        _distribution(bodies, ax)
-    elif kind == "comparison":
-        _comparison(bodies, cluster, section_of(field, cut), ax)
-    else:
-        is_map = kind == "map" or (is_map and kind == "outlines")
-        cells = map_of(field, cut.depth) if is_map else section_of(field, cut)
-        _structures(bodies, cells, ax, as_outlines=kind == "outlines")
+@dataclass(frozen=True)
+class Cut(CheckedOptions):
+    """Where the caller asks for a section or a map."""
+
+    latitude: float | None = option(None, finite_number)
+    longitude: float | None = option(None, finite_number)
+    depth: float | None = option(None, finite_number)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(place is not None for place in vars(self).values()) > 1:
+            raise InputError("Give only one of latitude, longitude and depth.")
+
+
+def plot_sweep(result: object, ax: "Axes | None") -> "Axes":
+    """Draw the scores of a sweep."""
+    table = take_table(result, "largest_fraction", "sweep", "sweep")
+    swept = {"eps": "eps", "min_points": "min_points"}
+    draw_scaled_sweep(ax := axes_or_new(ax), table, swept)
     return ax
 
 
-def _require_drawable(bodies: Bodies, kind: str, cut: Cut) -> None:
+def plot(
+    bodies: Bodies, kind: PlotKind | None, ax: "Axes | None", cluster: int, cut: Cut
+) -> "Axes":
+    """Draw labels, as any kind but a sweep."""
     field = bodies.field
-    if kind != "cdf" and (many := [dim for dim, n in field.steps.items() if n > 1]):
-        raise InputError(
-            f"This plot shows one {many[0]!r} at a time. Select one, as in "
-            f".isel({many[0]}=0), in both the Dataset and the labels."
-        )
-    if kind in NEED_VALUES and not bodies.has_values:
+    is_map = cut.depth is not None or not field.has_levels
+    kind = kind or ("map" if is_map else "section")
+    assert kind != "sweep"
+    _require_drawable(bodies, kind, cut)
+    ax = axes_or_new(ax, projection="3d" if kind in ("surfaces", "body") else None)
+    match kind:
+        case "section":
+            _labels(bodies, _section(field, cut), ax)
+        case "map":
+            _labels(bodies, _map(field, cut.depth), ax)
+        case "outlines":
+            panel = _map(field, cut.depth) if is_map else _section(field, cut)
+            _outlines(bodies, panel, ax)
+        case "comparison":
+            _comparison(bodies, cluster, _section(field, cut), ax)
+        case "top" | "bottom" | "thickness":
+            _surface_map(bodies, kind, cluster, ax)
+        case "surfaces":
+            _top_and_bottom(bodies, cluster, ax)
+        case "body":
+            _body(bodies, cluster, ax)
+        case "cdf":
+            _distribution(bodies, ax)
+        case _:
+            assert_never(kind)
+    return ax
+
+
+def _require_drawable(bodies: Bodies, kind: PlotKind, cut: Cut) -> None:
+    field = bodies.field
+    if kind != "cdf":
+        require_only((), field.steps, ", in both the Dataset and the labels")
+    if kind in ("outlines", "body", "cdf") and not bodies.has_values:
         raise InputError(
             f"kind={kind!r} draws the array that was clustered. Pass it as variable=."
         )
@@ -73,69 +127,78 @@ def _require_drawable(bodies: Bodies, kind: str, cut: Cut) -> None:
         raise InputError("depth is for kind='map' and kind='outlines'.")
 
 
-def _colours(bodies: Bodies) -> dict[str, Any]:
-    return {
-        "cmap": "RdYlBu_r" if bodies.field.kind.name == "temperature" else "viridis"
-    }
+def _labels(bodies: Bodies, panel: Panel, ax: "Axes") -> None:
+    """The labels, under contours of the values."""
+    labels = panel.arrange(bodies.labels)
+    ranks, style = label_style(ax, labels, "Structure")
+    panel.fill(ax, ranks, **style)
+    panel.contour(ax, panel.arrange(bodies.field.values))
+    if panel.is_section:
+        ax.set_ylim(_deepest_shown(panel, labels), 0)
 
 
-def _key(bodies: Bodies, drawn: Any, ax: "Axes", **style: Any) -> None:
-    kind = bodies.field.kind
-    units = "" if kind.units == "1" else f" ({kind.units.replace('degree_C', '°C')})"
-    ax.figure.colorbar(drawn, ax=ax, label=kind.name.capitalize() + units, **style)
-
-
-def _structures(bodies: Bodies, cells: Slice, ax: "Axes", *, as_outlines: bool) -> None:
-    labels, values = cells.of(bodies.labels), cells.of(bodies.field.values)
-    deepest = np.nanmax(cells.y)
-    if cells.is_section and (labels >= 0).any():
-        deepest = min(1.5 * cells.y[labels >= 0].max(), deepest)
-    if as_outlines:
-        shown = present(values[(cells.y <= deepest) | (not cells.is_section)])
-        ends = {"vmin": shown.min(), "vmax": shown.max()} if len(shown) else {}
-        _key(bodies, cells.fill(ax, values, **_colours(bodies), **ends), ax)
-        cells.outline(ax, labels)
-    else:
-        numbers = xr.Variable(("y", "x"), np.nan_to_num(labels, nan=-2).astype(int))
-        places, style = label_style(ax, numbers, "Structure")
-        cells.fill(ax, places.values, **style)
-        cells.contour(ax, values)
-    if cells.is_section:
+def _outlines(bodies: Bodies, panel: Panel, ax: "Axes") -> None:
+    """The values, with the structures outlined."""
+    field = bodies.field
+    labels, values = panel.arrange(bodies.labels), panel.arrange(field.values)
+    deepest = _deepest_shown(panel, labels) if panel.is_section else np.inf
+    shown = present(values[panel.y <= deepest])
+    ends = {"vmin": shown.min(), "vmax": shown.max()} if len(shown) else {}
+    _colour_bar(field, panel.fill(ax, values, cmap=_colour_map(field), **ends), ax)
+    panel.outline(ax, labels)
+    if panel.is_section:
         ax.set_ylim(deepest, 0)
 
 
-def _boundary_map(bodies: Bodies, name: str, cluster: int, ax: "Axes") -> None:
-    """One of `MAPS`, on grey where the sea holds none of the structure."""
+def _deepest_shown(section: Panel, labels: np.ndarray) -> float:
+    """A section ends half as deep again as its deepest structure."""
+    depths = section.y[labels >= 0]
+    return min(1.5 * depths.max() if len(depths) else np.inf, np.nanmax(section.y))
+
+
+def _colour_map(field: Field) -> str:
+    return "RdYlBu_r" if field.kind.name == "temperature" else "viridis"
+
+
+def _colour_bar(
+    field: Field, drawn: "ScalarMappable", ax: "Axes", shrink: float = 1
+) -> None:
+    units = field.kind.units.replace("degree_C", "°C")
+    label = axis_label(field.kind.name.capitalize(), units)
+    ax.figure.colorbar(drawn, ax=ax, label=label, shrink=shrink)
+
+
+def _surface_map(bodies: Bodies, name: str, cluster: int, ax: "Axes") -> None:
+    """A structure's top, bottom or thickness, with the rest of the sea in grey."""
     from matplotlib.colors import ListedColormap
 
-    field, plan = bodies.field, map_of(bodies.field)
-    values = plan.of(field.of_columns(surfaces(bodies, cluster)[name].variable))
-    is_sea = plan.of((bodies.labels >= NOISE).any([field.dims[0]]))
-    plan.fill(ax, np.where(is_sea, 1, np.nan), cmap=ListedColormap([NOISE_GREY]))
+    field, panel = bodies.field, _map(bodies.field)
+    values = panel.arrange(field.of_columns(surfaces(bodies, cluster)[name].variable))
+    is_sea = panel.arrange((bodies.labels >= NOISE).any([field.dims[0]]))
+    panel.fill(ax, np.where(is_sea, 1, np.nan), cmap=ListedColormap(colours([NOISE])))
+    label = f"{name.capitalize()} of structure {cluster} (m)"
     bar = ax.figure.colorbar(
-        plan.fill(ax, values, cmap="viridis_r"),
-        ax=ax,
-        label=f"{name.capitalize()} of structure {cluster} (m)",
+        panel.fill(ax, values, cmap="viridis_r"), ax=ax, label=label
     )
     bar.ax.yaxis.set_inverted(name != "thickness")
 
 
-def _comparison(bodies: Bodies, cluster: int, cells: Slice, ax: "Axes") -> None:
+def _comparison(bodies: Bodies, cluster: int, section: Panel, ax: "Axes") -> None:
     """Tops as solid lines and bottoms as dashed ones, in a colour for each method."""
-    field = bodies.field
-    found = {
+    field, gaps = bodies.field, section.gaps[1]
+    estimates = {
         f"Structure {cluster}": surfaces(bodies, cluster),
         "Gradient": of_field(field, "gradient"),
         "Sigmoid": of_field(field, "sigmoid"),
     }
-    styles = ("v", "^") if field.geometry.scales else (".-", ".--")
-    x = np.insert(cells.x[0], cells.gaps[1], np.nan)
-    for number, (method, maps) in enumerate(found.items()):
+    styles = ("v", "^") if section.is_scattered else (".-", ".--")
+    x = np.insert(section.x[0], gaps, np.nan)
+    for number, (method, maps) in enumerate(estimates.items()):
         for name, style in zip(("top", "bottom"), styles, strict=True):
-            depth = cells.of(field.of_columns(maps[name].variable))[0]
-            depth, label = np.insert(depth, cells.gaps[1], np.nan), f"{method}, {name}"
+            depth = section.arrange(field.of_columns(maps[name].variable))[0]
+            depth, label = np.insert(depth, gaps, np.nan), f"{method}, {name}"
             ax.plot(x, depth, style, color=f"C{number}", markersize=3, label=label)
-    cells.prepare(ax)
+    section.prepare(ax)
     ax.set_ylim(top=0)
     legend_below(ax, ncols=3)
 
@@ -145,14 +208,14 @@ def _distribution(bodies: Bodies, ax: "Axes") -> None:
     field, options = bodies.field, with_stencil(bodies.options, bodies.field)
     limits = present(threshold_of(field, options).values)
     if (stated := bodies.given.array.attrs.get("threshold")) is not None:
-        limits = np.array([stated])  # which was pooled, perhaps over more steps
+        limits = np.array([stated])  # It may have been pooled over more steps.
     limits = limits[limits > 0]
     for counts in histograms(field, options, pool=True).values:
         shares = np.cumsum(counts) / max(counts.sum(), 1)
         high = EDGES[np.searchsorted(shares, 0.99).clip(max=len(EDGES) - 1)]
         shown = (shares > 0.002) & (np.r_[0, shares[:-1]] < 1) & (1e-9 * high < EDGES)
         ax.plot(EDGES[shown], shares[shown], color="0.2")
-    if len(marks := np.unique(limits)) > MOST_MARKED:
+    if len(marks := np.unique(limits)) > MOST_MARKED_THRESHOLDS:
         low, high = np.quantile(limits, [0.05, 0.95])
         label = f"90% of thresholds, {low:.3g} to {high:.3g}"
         ax.axvspan(low, high, color="tab:red", alpha=0.2, label=label)
@@ -163,9 +226,185 @@ def _distribution(bodies: Bodies, ax: "Axes") -> None:
     if len(marks):
         ax.legend(fontsize="small")
     units = field.kind.difference(2).replace("K2", "K²")
-    units = "" if units == "1" else f" ({units})"
-    ax.set(
-        xscale="log",
-        xlabel=f"{field.kind.name.capitalize()} contrast index{units}",
-        ylabel="Share of points below",
+    label = axis_label(f"{field.kind.name.capitalize()} contrast index", units)
+    ax.set(xscale="log", xlabel=label, ylabel="Share of points below")
+
+
+def _prepare_3d(field: Field, ax: "Axes") -> tuple[Any, Panel]:
+    """Check and label axes in three dimensions, and return them with their floor."""
+    from mpl_toolkits.mplot3d import Axes3D
+
+    if not isinstance(ax, Axes3D) or field.geometry.scales:
+        raise InputError("This plot needs a grid, and axes made with projection='3d'.")
+    field.require_levels("Use kind='map'.")
+    floor = _map(field)
+    xlabel, ylabel = floor.axis_labels
+    ax.set(xlabel=xlabel, ylabel=ylabel, zlabel=AXIS_LABELS["depth"])
+    ax.locator_params(nbins=4)
+    ax.set_box_aspect(None, zoom=0.88)
+    return ax, floor
+
+
+def _top_and_bottom(bodies: Bodies, cluster: int, ax: "Axes") -> None:
+    """The two surfaces of the structure's strongest layer."""
+    ax3d, floor = _prepare_3d(bodies.field, ax)
+    maps = surfaces(bodies, cluster).compute()
+    for name, colour in (("top", "tab:orange"), ("bottom", "tab:blue")):
+        depth, label = floor.arrange(maps[name].variable), name.capitalize()
+        for block in floor.blocks():
+            x, y, z = floor.x[block], floor.y[block], depth[block]
+            ax3d.plot_surface(x, y, z, color=colour, alpha=0.8, label=label)
+            label = ""
+    ax3d.zaxis.set_inverted(True)
+    ax3d.legend()
+
+
+def _body(bodies: Bodies, cluster: int, ax: "Axes") -> None:
+    """The outer faces of the structure's cells, coloured by their values."""
+    from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+
+    field = bodies.field
+    ax3d, floor = _prepare_3d(field, ax)
+    strides = [-(-size // MOST_ACROSS) for size in floor.x.shape]
+    faces, shades = [], []
+    for block in floor.blocks():
+        rows, columns = (
+            slice(part.start, part.stop, stride)
+            for part, stride in zip(block, strides, strict=True)
+        )
+        labels, values, depth = (
+            _sorted(field, variable, row=rows, column=columns)
+            for variable in (bodies.labels, field.values, field.depth)
+        )
+        corners = *floor.corners((rows, columns)), cell_edges(depth).clip(0)
+        points = np.stack(np.broadcast_arrays(*corners), axis=-1)
+        for cells, sides in _outer_faces(labels == cluster, points):
+            is_whole = ~floor.spans_seam(np.ptp(sides[..., 0], axis=1))
+            faces.append(sides[is_whole])
+            shades.append(values[tuple(cells[is_whole].T)])
+    if not len(drawn := np.concatenate(faces)):
+        raise InputError(f"The labels hold no structure {cluster} to draw.")
+    cmap = _colour_map(field)
+    mesh = Poly3DCollection(drawn, rasterized=True, antialiased=False, cmap=cmap)
+    mesh.set_array(np.concatenate(shades))
+    ax3d.add_collection3d(mesh)
+    low, high = np.nanmin(drawn, axis=(0, 1)), np.nanmax(drawn, axis=(0, 1))
+    ax3d.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(high[2], 0))
+    _colour_bar(field, mesh, ax, shrink=0.6)
+
+
+def _outer_faces(
+    inside: np.ndarray, points: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of a cell's six sides, the cells that show it and its four corners."""
+    padded, axes = np.pad(inside, 1), np.eye(3, dtype=int)
+    for axis, side in np.ndindex(3, 2):
+        is_covered = np.roll(padded, 1 - 2 * side, axis)[1:-1, 1:-1, 1:-1]
+        cells = np.argwhere(inside & ~is_covered)
+        one, other = np.delete(axes, axis, axis=0)
+        around = side * axes[axis] + np.array([0 * one, one, one + other, other])
+        yield cells, points[tuple(np.moveaxis(cells[:, None] + around, -1, 0))]
+
+
+def _map(field: Field, depth: float | None = None) -> Panel:
+    """The columns seen from above, each at its level nearest to `depth`."""
+    x, y, labels = _positions(field)
+    levels = np.zeros(x.shape, int)
+    if depth is not None and field.has_levels:
+        z = _sorted(field, field.depth)
+        reach = 1.5 * z[-1] - 0.5 * z[-2]
+        if not (depth <= reach).any():
+            raise InputError(
+                f"depth={depth:g} is below the deepest level, at {np.nanmax(z):g} m."
+            )
+        apart = [np.nan_to_num(abs(level - depth), nan=1e9) for level in z]
+        levels = np.where(depth <= reach, np.argmin(apart, axis=0), -1)
+    arrange = partial(_picked, field, 0, levels)
+    return Panel(
+        x, y, labels, arrange, bool(field.geometry.scales), field.geometry.gaps
     )
+
+
+def _section(field: Field, cut: Cut) -> Panel:
+    """The cells nearest to a parallel or a meridian, or all the scattered profiles."""
+    field.require_levels("Use kind='map'.")
+    geometry, (x, y, labels) = field.geometry, _positions(field)
+    if geometry.scales:
+        is_zonal, axis, picks = np.nanstd(x) > np.nanstd(y), 1, np.zeros(len(x), int)
+    else:
+        is_zonal = cut.latitude is not None or (len(x) == 1 and cut.longitude is None)
+        axis, picks = _nearest_cells(geometry, is_zonal, cut)
+    on_line = np.expand_dims(picks.clip(0), axis)
+    along = np.take_along_axis(x if is_zonal else y, on_line, axis).ravel()
+    depth = _picked(field, axis + 1, picks.clip(0), field.depth)
+    return Panel(
+        np.broadcast_to(along, depth.shape),
+        depth,
+        (labels[0 if is_zonal else 1], AXIS_LABELS["depth"]),
+        partial(_picked, field, axis + 1, picks),
+        is_scattered=bool(geometry.scales),
+        gaps=((), geometry.gaps[1 - axis]),
+    )
+
+
+def _nearest_cells(
+    geometry: Geometry, is_zonal: bool, cut: Cut
+) -> tuple[int, np.ndarray]:
+    """The axis that the line crosses, and its nearest cell in each row or column."""
+    north, east = places(geometry.vectors)
+    if geometry.is_plane:
+        east, north, _ = EARTH_RADIUS * np.moveaxis(geometry.vectors, -1, 0)
+    centres, asked = (north, cut.latitude) if is_zonal else (east, cut.longitude)
+    middle = centres[len(centres) // 2, centres.shape[1] // 2]
+    apart = centres - (middle if asked is None else asked)
+    apart = abs(apart if geometry.is_plane else (apart + 180) % 360 - 180)
+    axis = 0 if is_zonal else 1
+    steps = abs(np.diff(apart, axis=axis))
+    step = np.median(steps) if steps.size else np.inf
+    picks = np.where(apart.min(axis) <= step, apart.argmin(axis), -1)
+    if picks.max() < 0:
+        raise InputError(
+            f"The grid does not reach {'latitude' if is_zonal else 'longitude'}="
+            f"{asked:g}. It runs from {centres.min():g} to {centres.max():g}."
+        )
+    return axis, picks
+
+
+def _positions(field: Field) -> tuple[np.ndarray, np.ndarray, tuple[str, str]]:
+    """The sorted columns' x and y as they are drawn, and the labels of those axes."""
+    east, north = (_sorted(field, field.stamps[k], level=0) for k in ("east", "north"))
+    if field.geometry.is_plane:
+        return east / 1000, north / 1000, ("x (km)", "y (km)")
+    east = unbroken(xr.Variable(("row", "column"), east)).values
+    if field.stamps["east"].ndim == 1 and not field.geometry.scales:
+        # A global grid is sorted from Greenwich, wherever its file starts.
+        east = east[:, :1] + (east - east[:, :1]) % 360
+        east = east - 360 * (east.min() > 180)
+    return east, north, (AXIS_LABELS["longitude"], AXIS_LABELS["latitude"])
+
+
+def _picked(
+    field: Field, axis: int, picks: np.ndarray, variable: xr.Variable
+) -> np.ndarray:
+    """A variable at the `picks` along one of `AXES`. It is NaN where a pick is −1."""
+    used, ranks = np.unique(picks.clip(0), return_inverse=True)
+    values = _sorted(field, variable, **{AXES[axis]: used})
+    ranks = np.expand_dims(ranks.reshape(np.atleast_2d(picks).shape), axis)
+    picked = np.take_along_axis(values, ranks, axis).squeeze(axis)
+    return np.where(picks >= 0, picked, np.nan)
+
+
+def _sorted(field: Field, variable: xr.Variable, **cut: Any) -> np.ndarray:
+    """A variable of one step on the sorted `AXES`, cut along any of them."""
+    first_step = dict.fromkeys(field.steps, 0)
+    depth = field.depth.isel(first_step, missing_dims="ignore")
+    sums = depth.sum([dim for dim in depth.dims if dim != field.dims[0]]).values
+    levels = np.argsort(sums, kind="stable")
+    orders = levels, field.geometry.rows, field.geometry.columns
+    chosen = {
+        dim: order[cut.get(name, slice(None))]
+        for name, dim, order in zip(AXES, field.dims, orders, strict=True)
+    }
+    sizes = {dim: len(order) for dim, order in chosen.items() if np.ndim(order)}
+    part = variable.isel(first_step | chosen, missing_dims="ignore")
+    return part.set_dims(sizes).values

@@ -1,159 +1,40 @@
-"""What the figures of every method share."""
+"""Maps and sections, of a grid, of scattered samples, or of a line of stations."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xocluster.errors import InputError
+from xocluster.geometry import cell_edges
+from xocluster.kernels.bridging import bridged
+from xocluster.plotting.axes import AXIS_LABELS, on_earth, point_downward, require_only
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.text import Text
 
-NOISE_GREY = (0.78, 0.78, 0.78)
-MOST_IN_LEGEND = 30
-PLACE_LABELS = {"longitude": "Longitude (°E)", "latitude": "Latitude (°N)"}
-BREAK_DEGREES = 30  # the least that moving the edge of a map must save
+Block = tuple[slice, ...]  # of rows and columns
+
+BREAK_DEGREES = 30  # The edge of a map is moved only if that saves this much width.
+# cartopy paints the whole globe with a cell whose edge lies exactly on the map's, so
+# cells are drawn this far to the east.
 SEAM_DEGREES = 0.001
-N_COLOURS, FIRST_COLOUR = 64, (0.12, 0.42, 0.75)
-# From linear RGB to Oklab, in which distance follows what the eye tells apart.
-TO_CONES = np.array(
-    [[0.412, 0.536, 0.051], [0.212, 0.681, 0.107], [0.088, 0.282, 0.630]]
-)
-TO_OKLAB = np.array(
-    [[0.210, 0.794, -0.004], [1.978, -2.429, 0.451], [0.026, 0.783, -0.809]]
-)
+N_CONTOURS = 9
+MOST_STIPPLES = 4000
 
-
-def axes_or_new(ax: "Axes | None", projection: str | None = None) -> "Axes":
-    """The caller's axes, or those of a new figure."""
-    if ax is not None:
-        return ax
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            "Plotting needs Matplotlib: install xocluster with its 'plot' extra, or "
-            "run pip install matplotlib."
-        ) from error
-    return pyplot.figure(layout="constrained").add_subplot(projection=projection)
-
-
-@cache
-def _palette() -> np.ndarray:
-    """Colours that each lie as far as can be from those before, and from grey."""
-    rgb = np.mgrid[0:1:14j, 0:1:14j, 0:1:14j].reshape(3, -1).T
-    lab = np.cbrt(rgb**2.2 @ TO_CONES.T) @ TO_OKLAB.T
-    chroma = np.hypot(lab[:, 1], lab[:, 2])
-    is_fit = (lab[:, 0] > 0.4) & (lab[:, 0] < 0.86) & (chroma > 0.07) & (chroma < 0.2)
-    rgb, lab = rgb[is_fit], lab[is_fit] * [0.7, 1, 1]  # hue tells more than lightness
-    chosen = [np.linalg.norm(rgb - FIRST_COLOUR, axis=1).argmin()]
-    while len(chosen) < N_COLOURS:
-        gaps = np.linalg.norm(lab[:, None] - lab[chosen], axis=-1).min(axis=1)
-        chosen.append(gaps.argmax())
-    return rgb[chosen]
-
-
-def colours(labels: np.ndarray) -> np.ndarray:
-    """An RGB row for each label: grey for noise, else set by its number alone."""
-    labels = np.asarray(labels, dtype=int)
-    return np.where(labels[:, None] >= 0, _palette()[labels % N_COLOURS], NOISE_GREY)
-
-
-def point_downward(ax: "Axes") -> None:
-    """Make the y axis increase downward, however often it is called."""
-    ax.yaxis.set_inverted(True)
-
-
-def legend(
-    ax: "Axes",
-    numbers: np.ndarray,
-    title: str,
-    names: Sequence[str] = (),
-    palette: Callable[[np.ndarray], np.ndarray] = colours,
-) -> None:
-    """A key to the colours of clusters, beside the axes, if there are few enough."""
-    from matplotlib.patches import Patch
-
-    if 0 < len(numbers) <= MOST_IN_LEGEND:
-        keys = zip(palette(numbers), names or numbers, strict=True)
-        ax.legend(
-            handles=[Patch(color=colour, label=str(name)) for colour, name in keys],
-            title=title,
-            fontsize="small",
-            frameon=False,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            ncols=1 + len(numbers) // 16,
-        )
-
-
-def label_style(
-    ax: "Axes",
-    labels: xr.Variable,
-    title: str,
-    names: Sequence[str] = (),
-    palette: Callable[[np.ndarray], np.ndarray] = colours,
-) -> tuple[xr.Variable, dict[str, Any]]:
-    """Values and a colour map that draw labels, with their key; −2 is left blank."""
-    from matplotlib.colors import ListedColormap
-
-    values = labels.values
-    numbers = np.unique(values[values >= -1])
-    places = np.where(values >= -1, np.searchsorted(numbers, values), np.nan)
-    listed = ListedColormap(palette(numbers) if len(numbers) else [NOISE_GREY])
-    clusters = numbers[numbers >= 0]
-    legend(ax, clusters, title, [names[n] for n in clusters] if names else (), palette)
-    style = {"cmap": listed, "vmin": -0.5, "vmax": listed.N - 0.5}
-    return xr.Variable(labels.dims, places), style
-
-
-def draw_map(
-    ax: "Axes",
-    values: xr.Variable,
-    latitude: xr.Variable | None,
-    longitude: xr.Variable | None,
-    **style: Any,
-) -> Any:
-    """Map values as cells if they lie on a plain grid, else as dots; NaN is blank."""
-    if latitude is None or longitude is None:
-        raise InputError(
-            "A map needs latitude and longitude. Name them with "
-            "names={'latitude': ..., 'longitude': ...}."
-        )
-    ax.set(xlabel=PLACE_LABELS["longitude"], ylabel=PLACE_LABELS["latitude"])
-    return _draw(ax, values, unbroken(longitude), latitude, style | on_earth(ax))
-
-
-def on_earth(ax: "Axes") -> dict[str, Any]:
-    """The style that draws degrees on cartopy's axes; nothing for plain ones."""
-    if not hasattr(ax, "projection"):
-        return {}
-    from cartopy.crs import PlateCarree
-
-    return {"transform": PlateCarree()}
-
-
-def draw_section(
-    ax: "Axes",
-    values: xr.Variable,
-    latitude: xr.Variable,
-    longitude: xr.Variable,
-    depth: xr.Variable,
-    **style: Any,
-) -> Any:
-    """Draw values against depth, and whichever of the two places varies more."""
-    east = unbroken(longitude)
-    is_zonal = np.nanstd(east.values) > np.nanstd(latitude.values)
-    ax.set(
-        xlabel=PLACE_LABELS["longitude" if is_zonal else "latitude"], ylabel="Depth (m)"
-    )
-    point_downward(ax)
-    return _draw(ax, values, east if is_zonal else latitude, depth, style)
+STATION_DECIMALS = 2  # of a degree, since the bottles of one cast may lie apart
+LEAST_LEVELS = 3  # at the median station
+CRUISE_DAYS = 90
+BLANK_STEPS = 8  # A gap of over this many usual steps between stations is left blank.
+N_DEPTHS = 150
+N_ISOPYCNALS = 7
+MOST_MARKED_SAMPLES = 20_000
 
 
 def unbroken(longitude: xr.Variable) -> xr.Variable:
@@ -167,129 +48,286 @@ def unbroken(longitude: xr.Variable) -> xr.Variable:
     return (longitude - west) % 360 + west - 360 * (west > 180)
 
 
-def _draw(
-    ax: "Axes", values: xr.Variable, x: xr.Variable, y: xr.Variable, style: dict
-) -> Any:
-    placed = {*x.dims, *y.dims}
-    if extra := [dim for dim, n in values.sizes.items() if dim not in placed and n > 1]:
-        raise InputError(
-            f"This plot shows one {extra[0]!r} at a time. Select one, as in "
-            f".isel({extra[0]}=0), in both the Dataset and what is plotted."
-        )
-    values = values.squeeze([dim for dim in values.dims if dim not in placed])
-    if x.ndim == y.ndim == 1 and values.ndim == 2:
-        columns, rows = np.argsort(x.values), np.argsort(y.values)
-        cells = values.transpose(*y.dims, *x.dims).values[np.ix_(rows, columns)]
-        axes = x.values[columns], y.values[rows]
-        return _mesh(ax, *axes, cells, style)
-    across, up = (each.set_dims(values.sizes).values for each in (x, y))
-    return draw_dots(ax, across, up, values.values, style)
+@dataclass(frozen=True)
+class Panel:
+    """Where the samples of a map or a section lie on its two axes.
 
-
-def draw_dots(
-    ax: "Axes", x: np.ndarray, y: np.ndarray, values: np.ndarray, style: dict
-) -> Any:
-    """A dot for each value that is not NaN, the smaller the more there are."""
-    dots = np.array([each.ravel() for each in (x, y, values)])
-    across, up, shade = dots[:, ~np.isnan(dots).any(axis=0)]
-    size = np.clip(40_000 / max(len(shade), 1), 2, 30)
-    return ax.scatter(across, up, size, shade, lw=0, rasterized=True, **style)
-
-
-def corners(centres: np.ndarray, turn: float = 0) -> np.ndarray:
-    """Halfway between centres along every axis, and as far beyond the end ones.
-
-    With a `turn`, such as 360 for longitudes, each step goes the shorter way round.
+    On a grid, `x` and `y` are the cells' centres: either two rising axes, or two
+    arrays on (row, column). Scattered samples have no cells, and are drawn as dots.
     """
-    for axis in range(centres.ndim):
-        own = np.moveaxis(centres, axis, 0)
-        steps = np.diff(own, axis=0) if len(own) > 1 else 0 * own + (np.ptp(own) == 0)
-        steps = (steps + turn / 2) % turn - turn / 2 if turn else steps
-        ahead = np.concatenate([steps, steps[-1:]])[: len(own)]
-        ends = np.concatenate([own[:1] - steps[:1] / 2, own + ahead / 2])
-        centres = np.moveaxis(ends, 0, axis)
-    return centres
 
+    x: np.ndarray
+    y: np.ndarray
+    axis_labels: tuple[str, str]
+    # Takes a variable on the data's dimensions, and gives its values at `x` and `y`.
+    arrange: Callable[[xr.Variable], np.ndarray] = np.asarray
+    is_scattered: bool = False
+    # The rows, and the columns, that have a gap before them.
+    gaps: tuple[Sequence[int] | np.ndarray, ...] = ((), ())
 
-def draw_cells(
-    ax: "Axes",
-    x: np.ndarray,
-    y: np.ndarray,
-    values: np.ndarray,
-    turn: float,
-    style: dict,
-) -> Any:
-    """Cells between their corners, but for any that would span the map or lack one."""
-    quartets = np.stack(
-        [
-            (x + 0 * y)[a:, b:][: len(values), : values.shape[1]]
-            for a, b in np.ndindex(2, 2)
-        ]
-    )
-    values = np.where(np.ptp(quartets, axis=0) < (turn / 2 or np.inf), values, np.nan)
-    x, y = (np.where(np.isnan(each), np.nanmean(each), each) for each in (x, y))
-    return _mesh(ax, x, y, values, style)
+    @classmethod
+    def map(
+        cls,
+        sizes: Mapping[Any, int],
+        latitude: xr.Variable | None,
+        longitude: xr.Variable | None,
+    ) -> Self:
+        """A map of data whose dimensions have these `sizes`."""
+        if latitude is None or longitude is None:
+            raise InputError(
+                "A map needs latitude and longitude. Name them with "
+                "names={'latitude': ..., 'longitude': ...}."
+            )
+        return cls._of(sizes, longitude=unbroken(longitude), latitude=latitude)
 
+    @classmethod
+    def section(
+        cls,
+        sizes: Mapping[Any, int],
+        latitude: xr.Variable,
+        longitude: xr.Variable,
+        depth: xr.Variable,
+        along: str | None = None,
+    ) -> Self:
+        """A section, by default `along` whichever of the two places varies more."""
+        places = {"latitude": latitude, "longitude": unbroken(longitude)}
+        along = along or max(places, key=lambda name: np.nanstd(places[name].values))
+        return cls._of(sizes, **{along: places[along]}, depth=depth)
 
-def _mesh(
-    ax: "Axes", x: np.ndarray, y: np.ndarray, values: np.ndarray, style: dict
-) -> Any:
-    # cartopy paints the whole globe with a cell whose edge lies exactly on the map's.
-    nudge = SEAM_DEGREES if hasattr(ax, "projection") else 0
-    return ax.pcolormesh(x + nudge, y, values, rasterized=True, **style)
-
-
-def time_axis(
-    ax: "Axes", time: xr.Variable | None, size: int, label: str
-) -> np.ndarray:
-    """Label the x axis, and give its values: the times if they can be drawn."""
-    if time is None or not time.ndim or time.dtype.kind == "O":
-        ax.set_xlabel(label)
-        return np.arange(size)
-    ax.set_xlabel(f"Time ({time.attrs['units']})" if "units" in time.attrs else "Time")
-    return time.values
-
-
-def draw_sweep(ax: "Axes", scores: xr.Dataset, along: str, across: str) -> None:
-    """Each score from its least to its greatest, with a line for each of `across`."""
-    if scores[along].size == 1 < scores[across].size:
-        along, across = across, along
-    scores = scores.expand_dims([d for d in (along, across) if d not in scores.dims])
-    if extra := [
-        d for d, n in scores.sizes.items() if d not in (along, across) and n > 1
-    ]:
-        raise InputError(
-            f"This plot shows one {extra[0]!r} at a time. Select one, as in "
-            f".isel({extra[0]}=0)."
+    @classmethod
+    def _of(cls, sizes: Mapping[Any, int], **places: xr.Variable) -> Self:
+        """Cells if the two `places` are the axes of a plain grid, and else dots."""
+        (x_name, x), (y_name, y) = places.items()
+        require_only(
+            x.dims + y.dims, sizes, ", in both the Dataset and what is plotted"
         )
-    for place, (name, score) in enumerate(scores.items()):
-        lines = score.transpose(across, along, ...).values.reshape(
-            scores.sizes[across], -1
+        shown = {dim: size for dim, size in sizes.items() if dim in x.dims + y.dims}
+        is_grid = x.ndim == y.ndim == 1 and len(shown) == 2
+        order: Any = ...  # Dots stay in the order that they have.
+        if is_grid:
+            shown = {**y.sizes, **x.sizes}
+            order = np.ix_(np.argsort(y.values), np.argsort(x.values))
+
+        def arrange(variable: xr.Variable) -> np.ndarray:
+            squeezed = variable.squeeze([d for d in variable.dims if d not in shown])
+            return squeezed.set_dims(shown).values[order]
+
+        labels = AXIS_LABELS[x_name], AXIS_LABELS[y_name]
+        if is_grid:
+            return cls(np.sort(x.values), np.sort(y.values), labels, arrange)
+        return cls(arrange(x), arrange(y), labels, arrange, is_scattered=True)
+
+    @property
+    def is_section(self) -> bool:
+        """Whether y is depth."""
+        return self.axis_labels[1] == AXIS_LABELS["depth"]
+
+    @property
+    def turn(self) -> float:
+        """The period of x: 360 for longitudes, and else 0."""
+        return 360 * (self.axis_labels[0] == AXIS_LABELS["longitude"])
+
+    def spans_seam(self, widths: np.ndarray) -> np.ndarray:
+        """Which `widths` in x are missing, or reach the long way round the globe."""
+        return ~(abs(widths) < (self.turn / 2 or np.inf))
+
+    def blocks(self) -> Iterator[Block]:
+        """The parts of the grid that have no gap within them."""
+        rows, columns = (
+            [slice(*ends) for ends in pairwise([0, *gaps, None])] for gaps in self.gaps
         )
-        least, greatest = pd.Series(lines.ravel(), dtype=float).agg(["min", "max"])
-        scaled = (
-            (lines - least) / (greatest - least)
-            if greatest > least
-            else lines * 0 + 0.5
-        )
-        styles = cycle(("o-", "s--", "^:", "d-."))
-        for line, value, style in zip(
-            scaled, scores[across].values, styles, strict=False
-        ):
-            setting = f", {across}={value:g}" if len(lines) > 1 else ""
-            label = f"{name} ({least:.4g} to {greatest:.4g}){setting}"
-            ax.plot(scores[along], line, style, color=f"C{place}", label=label)
-    ax.set(xlabel=along, ylabel="Score, from its least to its greatest")
-    ax.locator_params(axis="x", integer=True)
-    legend_below(ax)
+        return product(rows, columns)
+
+    def _centres(self) -> Sequence[np.ndarray]:
+        """The x and y of every sample."""
+        if self.x.ndim == 1 and not self.is_scattered:
+            return np.meshgrid(self.x, self.y)
+        return self.x, self.y
+
+    def corners(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The x and y of the cells' corners. No cell reaches above the sea surface."""
+        if self.x.ndim == 1:
+            x, y = cell_edges(self.x[block[1]]), cell_edges(self.y[block[0]])
+        else:
+            x, y = cell_edges(self.x[block], self.turn), cell_edges(self.y[block])
+        return x, (y.clip(min(np.nanmin(self.y), 0)) if self.is_section else y)
+
+    def prepare(self, ax: "Axes", **style: Any) -> dict[str, Any]:
+        """Label the axes, and return `style` with what puts `x` and `y` on them."""
+        ax.set(xlabel=self.axis_labels[0], ylabel=self.axis_labels[1])
+        if self.is_section:
+            point_downward(ax)
+        return style | (on_earth(ax) if self.turn and not self.is_section else {})
+
+    def fill(self, ax: "Axes", values: np.ndarray, **style: Any) -> "ScalarMappable":
+        """Colour each cell or dot by its value. NaN is left blank."""
+        from matplotlib.colors import Normalize
+
+        norm = Normalize(style.pop("vmin", None), style.pop("vmax", None))
+        if not norm.scaled():  # All blocks share one scale.
+            norm.autoscale_None(np.ma.masked_invalid(values))
+        style = self.prepare(ax, norm=norm, rasterized=True, **style)
+        if self.is_scattered:
+            dots = np.array([self.x.ravel(), self.y.ravel(), values.ravel()])
+            x, y, shades = dots[:, ~np.isnan(dots).any(axis=0)]
+            size = np.clip(40_000 / max(len(shades), 1), 2, 30)
+            return ax.scatter(x, y, size, shades, linewidths=0, **style)
+        nudge = SEAM_DEGREES if "transform" in style else 0
+        for block in self.blocks():
+            (x, y), shades = self.corners(block), values[block]
+            if x.ndim == 2:
+                shades = np.where(self._is_torn(x, y), np.nan, shades)
+                # pcolormesh refuses missing corners, even those of blank cells.
+                x, y = (np.where(np.isnan(c), np.nanmean(c), c) for c in (x, y))
+            mesh = ax.pcolormesh(x + nudge, y, shades, **style)
+        return mesh
+
+    def _is_torn(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Which cells lack a corner, or would be drawn across the whole map."""
+        x = np.where(np.isnan(y), np.nan, x)
+        corners = [x[:-1, :-1], x[:-1, 1:], x[1:, :-1], x[1:, 1:]]
+        return self.spans_seam(np.ptp(corners, axis=0))
+
+    def contour(
+        self,
+        ax: "Axes",
+        values: np.ndarray,
+        levels: Sequence[float] | np.ndarray | None = None,
+        *,
+        width: float = 0.4,
+        fmt: str | None = None,
+    ) -> "list[Text]":
+        """Draw lines of equal value, if there are cells, and return their labels."""
+        from matplotlib.ticker import MaxNLocator
+
+        known = values[~np.isnan(values)]
+        if self.is_scattered or not len(known) or not np.ptp(known):
+            return []
+        if levels is None:
+            levels = MaxNLocator(N_CONTOURS).tick_values(known.min(), known.max())
+        style = self.prepare(ax, colors="black", linewidths=width)
+        labels: list[Text] = []
+        for block in self.blocks():
+            x, y, heights = (array[block] for array in (*self._centres(), values))
+            if min(heights.shape) > 1 and not np.isnan(heights).all():
+                # A centred difference is half of the step across two cells.
+                is_torn = self.spans_seam(2 * np.array(np.gradient(x))).any(axis=0)
+                heights = np.where(is_torn | np.isnan(x + y), np.nan, heights)
+                lines = ax.contour(
+                    *map(np.nan_to_num, (x, y)), heights, levels, **style
+                )
+                labels += ax.clabel(lines, fmt=fmt, fontsize="x-small")
+        return labels
+
+    def outline(self, ax: "Axes", labels: np.ndarray) -> None:
+        """Draw the edges of the cells that part a cluster from anything else."""
+        from matplotlib.collections import LineCollection
+
+        edges = []
+        for block in self.blocks():
+            x, y = self.corners(block)
+            points = np.stack(np.meshgrid(x, y) if x.ndim == 1 else (x, y), axis=-1)
+            padded = np.pad(np.fmax(labels[block], -1), 1, constant_values=-1)
+            if self.turn and np.ptp(points[0, :, 0]) > self.turn - 1e-6:
+                padded[:, [0, -1]] = padded[:, [-2, 1]]  # A global map's edges meet.
+            parts_rows = np.diff(padded[:, 1:-1], axis=0) != 0
+            parts_columns = np.diff(padded[1:-1], axis=1) != 0
+            edges.append(np.stack([points[:, :-1], points[:, 1:]], 2)[parts_rows])
+            edges.append(np.stack([points[:-1], points[1:]], 2)[parts_columns])
+        lines = np.concatenate(edges)
+        lines = lines[~self.spans_seam(lines[:, 0, 0] - lines[:, 1, 0])]
+        style = self.prepare(ax, colors="black", linewidths=1.2)
+        ax.add_collection(LineCollection(list(lines), **style), autolim=False)
+
+    def stipple(self, ax: "Axes", is_marked: np.ndarray) -> None:
+        """Dot the marked samples, but few enough that the colours show through."""
+        stride = int(np.ceil(np.sqrt(is_marked.size / MOST_STIPPLES)))
+        kept = (slice(None, None, stride),) * is_marked.ndim
+        x, y = (place[kept][is_marked[kept] == 1] for place in self._centres())
+        style = self.prepare(ax, edgecolors="white", linewidths=0.3)
+        ax.scatter(x, y, 7, "black", **style)
+
+    def hatch(self, ax: "Axes", is_marked: np.ndarray) -> None:
+        """Hatch the marked cells, or cross the marked dots."""
+        style = self.prepare(ax)
+        if self.is_scattered:
+            x, y = self.x[is_marked], self.y[is_marked]
+            ax.scatter(x, y, 8, "black", marker="x", linewidths=0.5, **style)
+            return
+        style |= {"hatch": "////", "facecolor": "none", "edgecolor": "black", "lw": 0}
+        for block in self.blocks():
+            hatched = np.ma.masked_equal(is_marked[block], False)
+            ax.pcolor(*self.corners(block), hatched, **style)
 
 
-def legend_below(ax: "Axes", ncols: int = 1) -> None:
-    """A key to the lines, where it hides none of them."""
-    ax.legend(
-        fontsize="small",
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.14),
-        ncols=ncols,
-        frameon=False,
-    )
+@dataclass(frozen=True)
+class StationLine:
+    """The samples of one line of stations, which are gridded to be contoured."""
+
+    along: str  # latitude or longitude
+    samples: pd.DataFrame  # from the top down
+    longest_gap: Callable[[np.ndarray], np.ndarray]  # bridged at each depth, in metres
+
+    @classmethod
+    def find(
+        cls,
+        samples: pd.DataFrame,
+        track_width: float,
+        longest_gap: Callable[[np.ndarray], np.ndarray],
+    ) -> Self | None:
+        """The line, or None unless the samples with a value form one, at one time.
+
+        The columns are latitude, longitude, depth, days, value and density. Stations
+        that lie over `track_width` degrees abreast are not on one line.
+        """
+        samples = samples.dropna(subset=["latitude", "longitude", "depth"])
+        known = samples.dropna(subset="value")
+        across, along = known[["latitude", "longitude"]].std().sort_values().index
+        by_degree = known[[across, "days"]].groupby(known[along].round())
+        spreads = by_degree.max() - by_degree.min()
+        is_split = (spreads > [track_width, CRUISE_DAYS]).any(axis=1)
+        sizes = known[along].round(STATION_DECIMALS).value_counts()
+        if len(sizes) < 2 or sizes.median() < LEAST_LEVELS or is_split.mean() > 0.25:
+            return None
+        return cls(along, samples.sort_values("depth"), longest_gap)
+
+    def _gridded(self, column: str) -> tuple[Panel, np.ndarray]:
+        """A section and the column's values on it, with wide gaps left as NaN."""
+        known = self.samples.dropna(subset=column)
+        top, bottom = known["depth"].min(), known["depth"].max()
+        depths = top + (bottom - top) * np.linspace(0, 1, N_DEPTHS) ** 2
+        reach = self.longest_gap(depths)
+        places, casts = [], []
+        for place, cast in known.groupby(known[self.along].round(STATION_DECIMALS)):
+            depth, values = cast["depth"].to_numpy(), cast[[column]].to_numpy()
+            places.append(place)
+            casts.append(bridged(depth, values, depths, reach))
+        x = np.array(places, float)
+        widest = max(BLANK_STEPS * np.median(np.diff(x)), np.ptp(x) / 20)
+        nodes = np.union1d(x, (x[1:] + x[:-1]) / 2)
+        levels = [bridged(x, level, nodes, widest) for level in np.stack(casts, axis=1)]
+        labels = AXIS_LABELS[self.along], AXIS_LABELS["depth"]
+        return Panel(nodes, depths, labels), np.hstack(levels).T
+
+    def fill(self, ax: "Axes", **style: Any) -> "ScalarMappable":
+        """Draw filled contours of the values, with a dot at each sample."""
+        section, values = self._gridded("value")
+        drawn = ax.contourf(section.x, section.y, values, **style)
+        known = self.samples.dropna(subset="value")
+        if len(known) <= MOST_MARKED_SAMPLES:
+            ax.plot(known[self.along], known["depth"], ".", color="0.4", markersize=0.8)
+        section.prepare(ax)
+        return drawn
+
+    def draw_isopycnals(self, ax: "Axes") -> None:
+        """Draw lines of σ₀ that part the section about evenly."""
+        places = self.samples.dropna(subset="density")[self.along]
+        if places.round(STATION_DECIMALS).nunique() < 2:
+            return
+        section, density = self._gridded("density")
+        if np.isnan(density).all():
+            return
+        shares = np.arange(1, N_ISOPYCNALS + 1) / (N_ISOPYCNALS + 1)
+        levels = np.unique(np.nanquantile(density, shares).round(2))
+        for label in section.contour(ax, density, levels, width=0.6, fmt="%.2f"):
+            label.set_bbox({"fc": "white", "ec": "none", "alpha": 0.7, "pad": 0.5})

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import xarray as xr
 
@@ -20,12 +20,10 @@ from xocluster.options import (
     whole_number,
 )
 from xocluster.parallel import progress_bar
-from xocluster.plotting import axes_or_new
 from xocluster.r14c import (
     ages,
     cluster,
     curves,
-    date_plots,
     features,
     plots,
     regions,
@@ -35,6 +33,7 @@ from xocluster.r14c import (
 from xocluster.r14c.cells import find_cells
 from xocluster.r14c.gaps import LONGEST_GAP
 from xocluster.r14c.options import CANDIDATES, Options
+from xocluster.r14c.plots import PlotKind
 from xocluster.r14c.records import TIME_RANGE, Bins, binned
 
 if TYPE_CHECKING:
@@ -487,7 +486,7 @@ class R14cAccessor:
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,
-        kind: str = "map",
+        kind: PlotKind = "map",
         ax: "Axes | None" = None,
         *,
         other: xr.DataArray | str | None = None,
@@ -499,15 +498,16 @@ class R14cAccessor:
         Parameters
         ----------
         labels : xarray.DataArray, str or xarray.Dataset
-            Labels, or the result that `kind` takes.
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+            Some kinds take another result, as `kind` describes.
         kind : str
             Of labels: ``"map"`` and ``"series"``, with the medoids, and sub-regions in
             shades of their parent's colour; ``"difference"``, from `other`;
             ``"records"``, to lay over a model's map; or Ward's ``"dendrogram"``. Of a
-            sweep: ``"sweep"`` or ``"scores"``. Of offsets: ``"offsets"``,
-            ``"offset_map"``, ``"variance_map"`` or ``"range_map"``. Of a curve:
-            ``"curve"``. Of :func:`xocluster.calibrate`: ``"date"`` for one, or
-            ``"core"`` for several along a coordinate such as depth.
+            sweep: ``"sweep"``. Of offsets: ``"offsets"``, ``"offset_map"``,
+            ``"variance_map"`` or ``"range_map"``. Of a curve: ``"curve"``. Of
+            :func:`xocluster.calibrate`: ``"date"`` for one, or ``"core"`` for several
+            along a coordinate such as depth.
         ax : matplotlib.axes.Axes, optional
             By default, those of a new figure. A map accepts cartopy's.
         other : xarray.DataArray or str, optional
@@ -515,6 +515,15 @@ class R14cAccessor:
             the map is hatched where the two disagree.
         curve : xarray.Dataset or path, optional
             For ``"date"``: the curve that it was calibrated on, to draw it there.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
 
         Examples
         --------
@@ -522,22 +531,5 @@ class R14cAccessor:
         >>> xoc.samples.reservoir_ages().r14c.plot("true_region", "series").get_ylabel()
         'Reservoir age (years)'
         """
-        of_results = plots.OF_RESULTS | date_plots.OF_RESULTS
-        one_of("kind", kind, (*plots.OF_REGIONS, "difference", *of_results))
-        if (other is not None) != (kind == "difference"):
-            raise InputError(
-                "kind='difference' needs other=, and no other kind has it."
-            )
-        if curve is not None and kind != "date":
-            raise InputError("curve= goes with kind='date' alone. Omit it.")
-        if curve is not None:
-            date_plots.date_on_curve(labels, curve, ax := axes_or_new(ax))
-        elif kind in of_results:
-            of_results[kind](labels, ax := axes_or_new(ax))
-        elif kind == "difference":
-            found = regions.join_regions(self._ds, labels, names)
-            plots.difference(found, other, ax := axes_or_new(ax))
-        else:
-            found = regions.join_regions(self._ds, labels, names)
-            plots.OF_REGIONS[kind](found, ax := axes_or_new(ax))
-        return ax
+        one_of("kind", kind, get_args(PlotKind))
+        return plots.plot(self._ds, labels, kind, ax, other, curve, names)

@@ -1,260 +1,400 @@
-"""Figures of the regions, of their sweep, and of their offsets."""
+"""Figures of the regions and their offsets, and of curves and calibrated dates."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING, Any, Literal, assert_never
 
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Resolver, is_before_present
+from xocluster.cf import Names, Resolver, attribute, is_before_present
 from xocluster.errors import InputError
+from xocluster.io import AGE, LIBBY_MEAN_LIFE, checked_curve
 from xocluster.plotting import (
-    PLACE_LABELS,
+    AXIS_LABELS,
+    Palette,
+    Panel,
+    axes_or_new,
+    axis_label,
     colours,
-    draw_map,
+    draw_scaled_sweep,
     label_style,
     legend,
-    legend_below,
     on_earth,
+    point_downward,
     time_axis,
     unbroken,
+    verbatim,
 )
 from xocluster.r14c.cluster import linkage
 from xocluster.r14c.options import METHOD
-from xocluster.r14c.regions import Regions
-from xocluster.results import paired_by_area, regridded, take_labels, take_table
+from xocluster.r14c.regions import Regions, join_regions
+from xocluster.results import (
+    NOT_ANALYSED,
+    paired_by_area,
+    regridded,
+    take_labels,
+    take_table,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+PlotKind = Literal[
+    "map",
+    "series",
+    "difference",
+    "records",
+    "dendrogram",
+    "sweep",
+    "offsets",
+    "offset_map",
+    "variance_map",
+    "range_map",
+    "curve",
+    "date",
+    "core",
+]
+
 SERIES_SHOWN = 30  # of each region
 BRANCHES_SHOWN = 40
-NEAR_DEGREES = 2
+NEAR_DEGREES = 2  # Records that lie closer are drawn one inside the other.
+BELL_SHARE = 0.25  # of the axes, for a distribution that is drawn beside a curve
+CALENDAR_LABEL = "Calendar age (years BP)"
+# For each kind: the variable, its label, and which reference it shows by default.
+OFFSET_MAPS = {
+    "offset_map": ("offset", "Offset from the {} (years)", -1),
+    "variance_map": ("variance", "Variance about the {} (years²)", -1),
+    # Against the global mean, this is the greatest change in ΔR (Fig. 1b).
+    "range_map": ("offset_range", "Range about the {} (years)", 0),
+}
 
 
-def _palette(regions: Regions) -> Callable[[np.ndarray], np.ndarray]:
-    """Colours by number; sub-regions get shades of their parent's, the oldest dark."""
+def plot(
+    ds: xr.Dataset,
+    result: xr.DataArray | xr.Dataset | str,
+    kind: PlotKind,
+    ax: "Axes | None",
+    other: xr.DataArray | str | None,
+    curve: xr.Dataset | str | os.PathLike | None,
+    names: Names | None,
+) -> "Axes":
+    """Draw labels, or the result that `kind` takes."""
+    if (other is not None) != (kind == "difference"):
+        raise InputError("kind='difference' needs other=, and no other kind has it.")
+    if curve is not None and kind != "date":
+        raise InputError("curve= goes with kind='date' alone. Omit it.")
+    ax = axes_or_new(ax)
+    match kind:
+        case "map":
+            _region_map(join_regions(ds, result, names), ax)
+        case "series":
+            _series(join_regions(ds, result, names), ax)
+        case "difference":
+            _difference(join_regions(ds, result, names), other, ax)
+        case "records":
+            _records(join_regions(ds, result, names), ax)
+        case "dendrogram":
+            _dendrogram(join_regions(ds, result, names), ax)
+        case "sweep":
+            _sweep(take_table(result, "davies_bouldin", kind, "sweep"), ax)
+        case "offsets":
+            _offset_bars(take_table(result, "mean_offset", kind, "offsets"), ax)
+        case "offset_map" | "variance_map" | "range_map":
+            _offset_map(result, kind, ax)
+        case "curve":
+            _curve(checked_curve("kind='curve'", result), ax)
+        case "date" if curve is not None:
+            _date_on_curve(_one_date(result), checked_curve("curve", curve), ax)
+        case "date":
+            _date(_one_date(result), ax)
+        case "core":
+            _core(take_table(result, "median_age", kind, "xocluster.calibrate"), ax)
+        case _:
+            assert_never(kind)
+    return ax
+
+
+def _palette(regions: Regions) -> Palette:
+    """Colours by number. Sub-regions get shades of their parent's, the oldest dark."""
     if (parents := regions.parents) is None:
         return colours
     table = colours(np.arange(-1, regions.labels.max() + 1))
     for parent in np.unique(parents):
-        own = regions.clusters[parents == parent]
-        shade = np.linspace(-0.3, 0.6, len(own))[:, None] * (len(own) > 1)
-        base = colours(np.array([parent]))
-        table[own + 1] = base + shade * np.where(shade < 0, base, 1 - base)
+        children = regions.clusters[parents == parent]
+        shade = np.linspace(-0.3, 0.6, len(children))[:, None] * (len(children) > 1)
+        base = colours([parent])
+        table[children + 1] = base + shade * np.where(shade < 0, base, 1 - base)
     return lambda numbers: table[np.asarray(numbers, dtype=int) + 1]
 
 
-def region_map(regions: Regions, ax: "Axes") -> None:
+def _region_map(regions: Regions, ax: "Axes") -> Panel:
     """Where each region lies, with a star at its medoid."""
     cells = regions.cells
-    labels = xr.Variable(tuple(cells.sizes), regions.labels.reshape(cells.shape))
-    values, style = label_style(ax, labels, "Region", palette=_palette(regions))
     longitude = cells.stamp("longitude")
-    drawn = draw_map(ax, values, cells.stamp("latitude"), longitude, **style)
+    panel = Panel.map(cells.sizes, cells.stamp("latitude"), longitude)
+    labels = xr.Variable(tuple(cells.sizes), regions.labels.reshape(cells.shape))
+    ranks, style = label_style(
+        ax, panel.arrange(labels), "Region", (), _palette(regions)
+    )
+    panel.fill(ax, ranks, **style)
     if cells.grid is not None and longitude is not None:
         medoids = regions.everywhere.positions[regions.own_medoids]
         east, north = cells.flat(unbroken(longitude))[medoids], cells.places[0, medoids]
-        where = (
-            drawn.get_transform()
-            if cells.grid.is_rectilinear
-            else drawn.get_offset_transform()
-        )
-        ax.scatter(
-            east, north, 90, "white", marker="*", edgecolors="black", transform=where
-        )
+        ax.scatter(east, north, 90, "white", marker="*", ec="black", **on_earth(ax))
+    return panel
 
 
-def difference(regions: Regions, other: Any, ax: "Axes") -> None:
+def _difference(regions: Regions, other: Any, ax: "Axes") -> None:
     """The map, hatched where other labels disagree once matched (Figs. 6 and 11)."""
     cells = regions.cells
-    theirs = take_labels(METHOD, cells.ds, other, None, "other").array
-    own = cells.to_map(regions.labels, np.arange(len(regions.labels)), -2)
-    labels = xr.DataArray(own, regions.given.array.coords).assign_coords(
-        {k: v for k, v in cells.ds.coords.items() if set(v.dims) <= set(own.dims)}
+    other = take_labels(METHOD, cells.ds, other, None, "other").array
+    mapped = cells.to_map(regions.labels, np.arange(len(regions.labels)), NOT_ANALYSED)
+    labels = xr.DataArray(mapped, regions.given.array.coords).assign_coords(
+        {k: v for k, v in cells.ds.coords.items() if set(v.dims) <= set(mapped.dims)}
     )
-    carried = labels.copy(data=regridded(theirs, cells.ds, cells.sizes).values)
-    numbers, found = paired_by_area(carried, labels)
-    differs = (
-        (own >= 0)
-        & (carried.variable >= 0)
-        & (numbers[carried.values.clip(0)] != own.values)
-    )
-    region_map(regions, ax)
-    north, east = cells.stamp("latitude"), cells.stamp("longitude")
-    assert north is not None
-    assert east is not None
-    if cells.grid is not None and cells.grid.is_rectilinear:
-        x, y = unbroken(east).values, north.values
-        columns, rows = np.argsort(x), np.argsort(y)
-        shown = differs.transpose(*north.dims, *east.dims).values[np.ix_(rows, columns)]
-        hatched = np.ma.masked_equal(shown, False)
-        style: dict[str, Any] = {
-            "hatch": "////",
-            "facecolor": "none",
-            "edgecolor": "black",
-            "lw": 0,
-        }
-        ax.pcolor(x[columns], y[rows], hatched, **style, **on_earth(ax))
-    else:
-        x, y = (cells.flat(v)[cells.flat(differs)] for v in (unbroken(east), north))
-        ax.scatter(x, y, 8, "black", marker="x", linewidths=0.5, **on_earth(ax))
-    ax.set_title(f"The maps agree on {found['overlap']:.0%}; the rest is marked")
+    carried = labels.copy(data=regridded(other, cells.ds, cells.sizes).values)
+    numbers, agreement = paired_by_area(carried, labels)
+    matched = numbers[carried.values.clip(0)]
+    differs = (mapped >= 0) & (carried.variable >= 0) & (matched != mapped.values)
+    panel = _region_map(regions, ax)
+    panel.hatch(ax, panel.arrange(differs))
+    ax.set_title(f"The maps agree on {agreement['overlap']:.0%}; the rest is marked")
 
 
-def records(regions: Regions, ax: "Axes") -> None:
+def _records(regions: Regions, ax: "Axes") -> None:
     """Each record as a ringed dot, over any map that the axes hold (Fig. 13)."""
     from matplotlib.lines import Line2D
 
-    cells, palette = regions.cells, _palette(regions)
-    (north, east), shown = cells.places, regions.labels >= 0
-    if cells.grid is not None or np.isnan(north + east)[shown].all():
+    (north, east), shown = regions.cells.places, regions.labels >= 0
+    if regions.cells.grid is not None or np.isnan(north + east)[shown].all():
         raise InputError("kind='records' takes records with positions. Use 'map'.")
-    colour = palette(regions.clusters)
-    if ax.has_data():  # in greys, since the records' numbers are not the map's
-        colour = np.linspace(0.1, 1, len(colour))[:, None] * np.ones(3)
-    if ax.has_data() and not on_earth(ax):  # the map's longitudes may be a turn away
-        east = (east - min(ax.get_xlim())) % 360 + min(ax.get_xlim())
-    elif not ax.has_data():
-        ax.set(xlabel=PLACE_LABELS["longitude"], ylabel=PLACE_LABELS["latitude"])
-    ring: dict[str, Any] = {"edgecolors": "black", "linewidths": 1.2, "zorder": 4}
+    if ax.has_data():  # The records' numbers are not the map's, so they get greys.
+        colour = np.linspace(0.1, 1, len(regions.clusters))[:, None] * np.ones(3)
+        if not on_earth(ax):  # The map's longitudes may be a turn away.
+            east = (east - min(ax.get_xlim())) % 360 + min(ax.get_xlim())
+    else:
+        colour = _palette(regions)(regions.clusters)
+        ax.set(xlabel=AXIS_LABELS["longitude"], ylabel=AXIS_LABELS["latitude"])
     x, y = east[shown], north[shown]
-    # Records at one place are nested, so that none hides another.
-    n_under = np.tril(np.hypot(x - x[:, None], y - y[:, None]) < NEAR_DEGREES, -1).sum(
-        1
-    )
-    ax.scatter(x, y, 250, "white", zorder=3, linewidths=0, **on_earth(ax))
+    is_near = np.hypot(x - x[:, None], y - y[:, None]) < NEAR_DEGREES
+    sizes = 140 / 3.0 ** np.tril(is_near, -1).sum(axis=1)
     fills = colour[np.searchsorted(regions.clusters, regions.labels[shown])]
-    ax.scatter(x, y, 140 / 3.0**n_under, fills, **ring, **on_earth(ax))
+    ax.scatter(x, y, 250, "white", linewidths=0, zorder=3, **on_earth(ax))
+    ax.scatter(x, y, sizes, fills, ec="black", lw=1.2, zorder=4, **on_earth(ax))
     if (earlier := ax.get_legend()) is not None:
         ax.add_artist(earlier)
         earlier.set_clip_on(False)
     keys = [
-        Line2D([], [], ls="", marker="o", mfc=own, mec="black", label=str(number))
-        for number, own in zip(regions.clusters, colour, strict=True)
+        Line2D([], [], ls="", marker="o", mfc=fill, mec="black", label=str(number))
+        for number, fill in zip(regions.clusters, colour, strict=True)
     ]
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (1, 0)}
     ax.legend(handles=keys, title="Records", fontsize="small", frameon=False, **place)
 
 
-def series(regions: Regions, ax: "Axes") -> None:
+def _series(regions: Regions, ax: "Axes") -> None:
     """Each region's medoid, over some of its series."""
     rows, time = regions.everywhere.rows, regions.cells.stamp("time")
     x = np.sort(time_axis(ax, time, rows.shape[1], "Time step"))
     ax.xaxis.set_inverted(time is not None and is_before_present(time))
-    style: dict[str, Any] = {"marker": "." if len(x) == 1 else None}
-    palette = _palette(regions)
+    marker, palette = "." if len(x) == 1 else None, _palette(regions)
     width, alpha = (0.9, 1) if regions.cells.are_records else (0.4, 0.3)
     for group, colour in enumerate(palette(regions.clusters)):
-        own = np.flatnonzero(regions.groups == group)
-        shown = rows[own[:: len(own) // SERIES_SHOWN + 1]]
-        ax.plot(x, shown.T, color=colour, linewidth=width, alpha=alpha, **style)
-        ax.plot(
-            x,
-            rows[regions.own_medoids[group]],
-            color=colour,
-            linewidth=2,
-            zorder=3,
-            **style,
-        )
-    ax.set(ylabel="Reservoir age (years)")
+        members = np.flatnonzero(regions.groups == group)
+        shown = rows[members[:: len(members) // SERIES_SHOWN + 1]]
+        medoid = rows[regions.own_medoids[group]]
+        ax.plot(x, shown.T, color=colour, marker=marker, linewidth=width, alpha=alpha)
+        ax.plot(x, medoid, color=colour, marker=marker, linewidth=2, zorder=3)
+    ax.set_ylabel("Reservoir age (years)")
     legend(ax, regions.clusters, "Region", palette=palette)
 
 
-def dendrogram(regions: Regions, ax: "Axes") -> None:
+def _dendrogram(regions: Regions, ax: "Axes") -> None:
     """The top of Ward's tree, coloured where a branch lies within one region."""
     from matplotlib.colors import to_hex
     from scipy.cluster import hierarchy
 
-    tree = linkage(regions.cells, regions.options)
-    leaves, matrix = regions.cells.flat(tree.leaf.variable), tree.linkage.values
-    owners = np.full(2 * len(matrix) + 1, -1)
-    owners[leaves[leaves >= 0]] = regions.labels[leaves >= 0]
-    for node, (a, b) in enumerate(matrix[:, :2].astype(int), len(matrix) + 1):
-        owners[node] = owners[a] if owners[a] == owners[b] else -1
-    palette, n = _palette(regions), len(matrix) + 1
-    names = [*["1"] * n, *(f"{size:.0f}" for size in matrix[:, 3])]
+    tree, palette = linkage(regions.cells, regions.options), _palette(regions)
+    leaves, merges = regions.cells.flat(tree.leaf.variable), tree.linkage.values
+    n_leaves = len(merges) + 1
+    region_of = np.full(
+        n_leaves + len(merges), -1
+    )  # −1 for a branch that holds several
+    region_of[leaves[leaves >= 0]] = regions.labels[leaves >= 0]
+    for node, (a, b) in enumerate(merges[:, :2].astype(int), n_leaves):
+        region_of[node] = region_of[a] if region_of[a] == region_of[b] else -1
+    ticks = [*["1"] * n_leaves, *(f"{size:.0f}" for size in merges[:, 3])]
     if are_named := regions.cells.are_records:
-        names[:n] = regions.cells.titles[leaves >= 0]
+        ticks[:n_leaves] = map(verbatim, regions.cells.titles[leaves >= 0])
     hierarchy.dendrogram(
-        matrix,
-        n if are_named else BRANCHES_SHOWN,
+        merges,
+        n_leaves if are_named else BRANCHES_SHOWN,
         "lastp",
         ax=ax,
         leaf_font_size=8 if are_named else 6,
         leaf_rotation=90,
-        leaf_label_func=names.__getitem__,
+        leaf_label_func=ticks.__getitem__,
         link_color_func=lambda node: (
-            "0.4" if owners[node] < 0 else to_hex(palette(owners[[node]])[0])
+            "0.4" if region_of[node] < 0 else to_hex(palette(region_of[[node]])[0])
         ),
     )
-    for tick in ax.get_xticklabels():
-        tick.set_parse_math(False)
-    across = "Record" if are_named else "Cells in each branch"
-    ax.set(xlabel=across, ylabel="Ward distance")
+    ax.set_xlabel("Record" if are_named else "Cells in each branch")
+    ax.set_ylabel("Ward distance")
     legend(ax, np.unique(regions.labels[regions.labels >= 0]), "Region", (), palette)
 
 
-def scores(result: Any, ax: "Axes") -> None:
-    """Each score from its worst to its best, and the elbow."""
-    table = take_table(result, "davies_bouldin", "sweep", "sweep")
-    for name, values in table.items():
-        flipped = name == "davies_bouldin"
-        own = -values if flipped else values
-        label = values.long_name if name != "inertia" else "inertia"
-        scaled = (own - own.min()) / (float(own.max() - own.min()) or 1)
-        ax.plot(table.n_clusters, scaled, "o-", label=label + ", negated" * flipped)
-    ax.axvline(table.attrs["elbow"], color="0.5", linestyle="--", label="elbow")
-    ax.set(xlabel="Number of regions", ylabel="Score, from its least to its greatest")
-    ax.locator_params(axis="x", integer=True)
-    legend_below(ax)
+def _sweep(table: xr.Dataset, ax: "Axes") -> None:
+    """The scores and the elbow. Davies–Bouldin is negated, so that high is good."""
+    scores = {}
+    for name, score in table.items():
+        if name == "davies_bouldin":
+            scores[f"{score.long_name}, negated"] = -score
+        else:
+            scores["inertia" if name == "inertia" else score.long_name] = score
+    swept = {"n_clusters": "Number of regions"}
+    draw_scaled_sweep(ax, scores, swept, table.attrs["elbow"])
 
 
-def offset_bars(result: Any, ax: "Axes") -> None:
+def _offset_bars(table: xr.Dataset, ax: "Axes") -> None:
     """The mean offsets from each reference."""
-    table = take_table(result, "mean_offset", "offsets", "offsets")
     x = np.arange(table.reference.size)
-    ax.bar_label(ax.bar(x - 0.2, table.mean_offset, 0.4, label="As it is"), fmt="%.0f")
-    ax.bar_label(
-        ax.bar(
-            x + 0.2, table.mean_offset_with_delta_r, 0.4, label="With each cell's ΔR"
-        ),
-        fmt="%.0f",
-    )
-    ax.set_xticks(x, [name.replace("_", " ") for name in table.reference.values])
+    for shift, offsets, label in (
+        (-0.2, table.mean_offset, "As it is"),
+        (0.2, table.mean_offset_with_delta_r, "With each cell's ΔR"),
+    ):
+        ax.bar_label(ax.bar(x + shift, offsets, 0.4, label=label), fmt="%.0f")
+    ax.set_xticks(x, [*map(_reference_name, table.reference.values)])
     ax.set(xlabel="Reference", ylabel="Mean offset (years)")
     ax.legend()
 
 
-def offset_map(measure: str, label: str, usual: int, result: Any, ax: "Axes") -> None:
-    """A measure of the offset from one reference: the `usual`, unless one is chosen."""
-    table = take_table(
-        result, measure, measure.split("_")[-1] + "_map", "offsets"
-    ).isel(comparison=usual, missing_dims="ignore")
+def _offset_map(result: object, kind: str, ax: "Axes") -> None:
+    """One of `OFFSET_MAPS`, for its default reference unless one has been selected."""
+    measure, label, reference = OFFSET_MAPS[kind]
+    table = take_table(result, measure, kind, "offsets")
+    table = table.isel(comparison=reference, missing_dims="ignore")
     resolver = Resolver(table, ["latitude"], None, table[measure].dims)
-    place = (resolver.optional(name) for name in ("latitude", "longitude"))
-    values = table[measure].variable
-    most = np.nanpercentile(values, 99.5)  # so that one odd cell does not set the scale
-    drawn = draw_map(ax, values, *place, vmin=0, vmax=most, cmap="magma_r")
-    name = table.reference.item().replace("_", " ")
-    ax.figure.colorbar(drawn, ax=ax, label=label.format(name), extend="max")
+    north, east = map(resolver.optional, ("latitude", "longitude"))
+    panel = Panel.map(table[measure].sizes, north, east)
+    values = panel.arrange(table[measure].variable)
+    most = np.nanpercentile(values, 99.5)  # One odd cell must not set the scale.
+    drawn = panel.fill(ax, values, vmin=0, vmax=most, cmap="magma_r")
+    label = label.format(_reference_name(table.reference.item()))
+    ax.figure.colorbar(drawn, ax=ax, label=label, extend="max")
 
 
-OF_REGIONS = {
-    "map": region_map,
-    "records": records,
-    "series": series,
-    "dendrogram": dendrogram,
-}
-OF_RESULTS: dict[str, Callable[[Any, "Axes"], None]] = {
-    "sweep": scores,
-    "scores": scores,
-    "offsets": offset_bars,
-    "offset_map": partial(offset_map, "offset", "Offset from the {} (years)", -1),
-    "variance_map": partial(
-        offset_map, "variance", "Variance about the {} (years²)", -1
-    ),
-    # Against the global mean, this is the greatest change in ΔR (Fig. 1b).
-    "range_map": partial(offset_map, "offset_range", "Range about the {} (years)", 0),
-}
+def _reference_name(reference: str) -> str:
+    return verbatim(reference.replace("_", " "))
+
+
+def _curve(curve: xr.Dataset, ax: "Axes") -> None:
+    """A curve, within one and two standard deviations."""
+    years, age, error = (curve[k].values for k in (AGE, "radiocarbon_age", "error"))
+    (line,) = ax.plot(years, age, linewidth=1, label=verbatim(curve.title))
+    for width in (1, 2):
+        ends = age - width * error, age + width * error
+        ax.fill_between(years, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.set(xlabel=CALENDAR_LABEL, ylabel="Radiocarbon age (¹⁴C years BP)")
+    ax.xaxis.set_inverted(True)
+    ax.legend(fontsize="small")
+
+
+def _one_date(result: object) -> xr.Dataset:
+    """A single date, cut to the years in which it has any probability."""
+    date = take_table(result, "median_age", "date", "xocluster.calibrate")
+    if date.median_age.size > 1 or date.median_age.isnull().any():
+        raise InputError(
+            "kind='date' shows one date that is on the curve. Select it with .isel."
+        )
+    if "probability" not in date:
+        raise InputError("kind='date' needs calibrate(..., probability=True).")
+    date = date.squeeze(date.median_age.dims)
+    shown = np.flatnonzero(date.probability > 1e-4 * date.probability.max())
+    return date.isel({AGE: slice(shown[0], shown[-1] + 1)})
+
+
+def _shade(date: xr.Dataset, heights: np.ndarray, ax: "Axes", **style: Any) -> None:
+    """The date's distribution, darker in its narrower intervals."""
+    years = date[AGE].values
+    ax.plot(years, heights, color="black", linewidth=1, **style)
+    for place, level in enumerate(date.confidence.values):
+        oldest = date.interval_oldest.values[place, :, None]
+        youngest = date.interval_youngest.values[place, :, None]
+        inside = ((years <= oldest) & (years >= youngest)).any(axis=0)
+        grey = str(0.5 + 0.35 * place / max(date.confidence.size - 1, 1))
+        style |= {"color": grey, "zorder": -place, "label": f"{level:.1%}"}
+        ax.fill_between(years, heights, where=inside, **style)
+    median = date.median_age.item()
+    ax.axvline(median, color="tab:red", linewidth=1, label=f"Median {median:.0f}")
+
+
+def _date(date: xr.Dataset, ax: "Axes") -> None:
+    """One date's probability, shaded in its intervals."""
+    _shade(date, date.probability.values, ax)
+    ax.set(xlabel=CALENDAR_LABEL, ylabel="Probability")
+    ax.xaxis.set_inverted(True)
+    ax.legend(fontsize="small")
+
+
+def _date_on_curve(date: xr.Dataset, curve: xr.Dataset, ax: "Axes") -> None:
+    """The measurement at the left, the curve, and the calendar age below."""
+    young, old = date[AGE].values[[0, -1]]
+    young, old = young - 0.15 * (old - young) - 10, old + 0.5 * (old - young) + 10
+    first, last = np.searchsorted(curve[AGE], [young, old])
+    _curve(curve.isel({AGE: slice(max(first - 2, 0), last + 2)}), ax)
+    if "f14c" in date:
+        measured = -LIBBY_MEAN_LIFE * np.log(date.f14c.item())
+        error = LIBBY_MEAN_LIFE * date.f14c_error.item() / date.f14c.item()
+    else:
+        measured, error = date.age.item(), date.error.item()
+    measured -= date.delta_r.item()
+    error = np.hypot(error, date.delta_r_error.item())
+    steps = np.linspace(-4, 4, 101)
+    ax.fill_betweenx(
+        measured + error * steps,
+        BELL_SHARE * np.exp(-(steps**2) / 2) / 1.5,
+        transform=ax.get_yaxis_transform(),
+        color="tab:orange",
+        alpha=0.6,
+        linewidth=0,
+        label=f"Date{' less ΔR' * bool(date.delta_r)}, {measured:.0f} ± {error:.0f}",
+    )
+    low, high = ax.get_ylim()
+    low, high = min(low, measured - 4 * error), max(high, measured + 4 * error)
+    heights = BELL_SHARE * date.probability / date.probability.max()
+    _shade(date, heights.values, ax, transform=ax.get_xaxis_transform())
+    ax.set(xlim=(old, young), ylim=(low - BELL_SHARE * (high - low), high))
+    ax.legend(fontsize="small", loc="upper right")
+
+
+def _core(dates: xr.Dataset, ax: "Axes") -> None:
+    """Each date's intervals and median, against depth or the dates' dimension."""
+    if dates.median_age.ndim != 1:
+        raise InputError("kind='core' shows dates along one dimension. Select those.")
+    (dim,) = dates.median_age.dims
+    along_dim = (name for name, coord in dates.coords.items() if coord.dims == (dim,))
+    along = dates[next((k for k in along_dim if "depth" in str(k).lower()), dim)]
+    y = along.values
+    if y.dtype.kind not in "fiu":
+        y = np.arange(along.size)
+        ax.set_yticks(y, [*map(verbatim, along.values)])
+    # An interval with no old end is drawn as far as the date's oldest percentile.
+    far = dates.percentile_age.max("percentile").values[:, None]
+    for place, level in reversed(list(enumerate(dates.confidence.values))):
+        oldest, youngest = (
+            dates[f"interval_{end}"].isel(confidence=place).transpose(dim, ...).values
+            for end in ("oldest", "youngest")
+        )
+        known = ~np.isnan(oldest)
+        oldest = np.where(np.isinf(oldest), np.fmax(far, youngest), oldest)
+        width = 2 + 3 * (dates.confidence.size - 1 - place)
+        rows = np.broadcast_to(y[:, None], known.shape)[known]
+        style: dict[str, Any] = {"color": "tab:blue", "label": f"{level:.1%}"}
+        ax.hlines(rows, youngest[known], oldest[known], linewidth=width, **style)
+    ax.plot(dates.median_age, y, "k|", markersize=9, label="Median")
+    if dates.older_than.notnull().any():
+        ax.plot(dates.older_than, y, ">", color="tab:red", label="Older than")
+    ax.set_xlabel(CALENDAR_LABEL)
+    ax.set_ylabel(axis_label(along.name, attribute(along.variable, "units")))
+    point_downward(ax)
+    ax.legend(fontsize="small")

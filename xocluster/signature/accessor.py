@@ -1,8 +1,7 @@
 """The public methods of ``Dataset.signature``."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import xarray as xr
 
@@ -12,13 +11,12 @@ from xocluster.errors import InputError
 from xocluster.geometry import Columns
 from xocluster.options import one_of, whole_number
 from xocluster.parallel import progress_bar
-from xocluster.plotting import axes_or_new
-from xocluster.results import take_table
 from xocluster.signature import cluster, features, plots, reconstruction, summary, sweep
-from xocluster.signature.channels import ALIASES, find_columns
+from xocluster.signature.channels import find_columns
 from xocluster.signature.mixture_fit import fit_model
 from xocluster.signature.model import Model
 from xocluster.signature.options import Options
+from xocluster.signature.plots import PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -404,7 +402,7 @@ class SignatureAccessor:
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,
-        kind: str = "map",
+        kind: PlotKind = "map",
         ax: "Axes | None" = None,
         *,
         variable: str | None = None,
@@ -415,7 +413,8 @@ class SignatureAccessor:
         Parameters
         ----------
         labels : xarray.DataArray, str or xarray.Dataset
-            Labels, or their name; or the result of :meth:`sweep`.
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+            The kinds ``"sweep"`` and ``"bic"`` take the result of :meth:`sweep`.
         kind : str
             ``"map"``; the shares in the ``"months"``; ``"profiles"`` of temperature,
             or of ``"salinity"``, as medians within their 5th and 95th percentiles;
@@ -427,6 +426,15 @@ class SignatureAccessor:
             By default, those of a new figure. A map accepts cartopy's.
         variable : str, optional
             The variable that ``"profiles"`` draws, in place of temperature.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
 
         Examples
         --------
@@ -434,22 +442,8 @@ class SignatureAccessor:
         >>> xoc.samples.profiles().signature.plot("true_regime", "ts").get_ylabel()
         'Temperature (°C)'
         """
-        if (
-            one_of("kind", kind, (*plots.OF_REGIMES, *plots.OF_SWEEPS))
-            in plots.OF_SWEEPS
-        ):
-            scores = take_table(labels, "bic", kind, "sweep")
-            plots.OF_SWEEPS[kind](scores, ax := axes_or_new(ax))
-        else:
-            regimes = summary.join_regimes(self._ds, labels, names)
-            draw = plots.OF_REGIMES[kind]
-            if variable is not None:
-                one_of("With variable, kind", kind, ["profiles"])
-                draw = partial(
-                    plots.percentile_profiles, ALIASES.get(variable, variable)
-                )
-            draw(regimes, ax := axes_or_new(ax))
-        return ax
+        one_of("kind", kind, get_args(PlotKind))
+        return plots.plot(self._ds, labels, kind, ax, variable, names)
 
     def _with(self, model: xr.Dataset, names: Names | None) -> tuple[Columns, Model]:
         fitted = Model.from_dataset(model)

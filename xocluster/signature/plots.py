@@ -1,45 +1,104 @@
 """Figures of the regimes. A regime has the same colour in all of them."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, assert_never
 
 import numpy as np
 import xarray as xr
 
+from xocluster.cf import Names
 from xocluster.errors import InputError
+from xocluster.options import one_of
 from xocluster.plotting import (
+    AXIS_LABELS,
+    Panel,
+    axes_or_new,
+    axis_label,
     colours,
-    draw_map,
+    draw_scaled_sweep,
     draw_sweep,
+    finish_ts_diagram,
     label_style,
     legend,
     point_downward,
+    scatter_labels,
 )
-from xocluster.results import NOISE
-from xocluster.signature.channels import USUAL, attrs_of
-from xocluster.signature.summary import Regimes, shares, summary
+from xocluster.results import NOISE, take_table
+from xocluster.signature.channels import ALIASES, USUAL, attrs_of
+from xocluster.signature.summary import Regimes, join_regimes, shares, summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-AXIS_LABELS = {
-    "temperature": "Temperature (°C)",
-    "practical_salinity": "Practical salinity",
-}
+PlotKind = Literal[
+    "map",
+    "months",
+    "profiles",
+    "salinity",
+    "ts",
+    "commutators",
+    "commutators_pt_st",
+    "commutators_ps_st",
+    "sweep",
+    "bic",
+]
+
+SWEPT = {"n_clusters": "Number of regimes", "order": "Order"}
 MOST_POINTS = 50_000
 CURVES_SHOWN = 25  # for each regime
 
 
-def regime_map(regimes: Regimes, ax: "Axes") -> None:
+def plot(
+    ds: xr.Dataset,
+    result: xr.DataArray | xr.Dataset | str,
+    kind: PlotKind,
+    ax: "Axes | None",
+    variable: str | None,
+    names: Names | None,
+) -> "Axes":
+    """Draw labels, or the scores of a sweep."""
+    if variable is not None:
+        one_of("With variable, kind", kind, ["profiles"])
+    if kind == "sweep":
+        table = take_table(result, "bic", kind, "sweep")
+        draw_scaled_sweep(ax := axes_or_new(ax), table, SWEPT)
+        return ax
+    if kind == "bic":
+        _bic(take_table(result, "bic", kind, "sweep").bic, ax := axes_or_new(ax))
+        return ax
+    regimes, ax = join_regimes(ds, result, names), axes_or_new(ax)
+    match kind:
+        case "map":
+            _map(regimes, ax)
+        case "months":
+            _monthly_shares(regimes, ax)
+        case "profiles":
+            quantity = variable or "temperature"
+            _percentile_profiles(regimes, ALIASES.get(quantity, quantity), ax)
+        case "salinity":
+            _percentile_profiles(regimes, "practical_salinity", ax)
+        case "ts":
+            _temperature_salinity(regimes, ax)
+        case "commutators":
+            _commutators(regimes, "[P,T]", "[P,S]", ax)
+        case "commutators_pt_st":
+            _commutators(regimes, "[P,T]", "[S,T]", ax)
+        case "commutators_ps_st":
+            _commutators(regimes, "[P,S]", "[S,T]", ax)
+        case _:
+            assert_never(kind)
+    return ax
+
+
+def _map(regimes: Regimes, ax: "Axes") -> None:
     """Where each regime lies."""
-    place = (regimes.columns.stamp(each) for each in ("latitude", "longitude"))
-    values, style = label_style(ax, regimes.labels, "Regime")
-    draw_map(ax, values, *place, **style)
+    stamp = regimes.columns.stamp
+    panel = Panel.map(regimes.labels.sizes, stamp("latitude"), stamp("longitude"))
+    values, style = label_style(ax, panel.arrange(regimes.labels), "Regime")
+    panel.fill(ax, values, **style)
 
 
-def monthly_shares(regimes: Regimes, ax: "Axes") -> None:
+def _monthly_shares(regimes: Regimes, ax: "Axes") -> None:
     """Each month's shares, stacked."""
     table, weighting = shares(regimes)
     if "monthly_share" not in table:
@@ -59,56 +118,50 @@ def monthly_shares(regimes: Regimes, ax: "Axes") -> None:
     legend(ax, clusters, "Regime", ["none" if n < 0 else str(n) for n in clusters])
 
 
-def percentile_profiles(quantity: str, regimes: Regimes, ax: "Axes") -> None:
+def _percentile_profiles(regimes: Regimes, quantity: str, ax: "Axes") -> None:
     """Each regime's median profile, within its 5th and 95th percentiles."""
-    if quantity not in regimes.options.quantities:  # it may be the Dataset's own name
+    if quantity not in regimes.options.quantities:  # It may name a Dataset's variable.
         read = regimes.columns.source.names
         quantity = next((q for q in read if quantity in np.ravel(read[q])), quantity)
     _require(regimes, quantity)
     table = summary(regimes)[quantity]
-    for bands, colour in zip(table, colours(table.cluster.values), strict=True):
+    for bands, colour in zip(table, colours(table.cluster), strict=True):
         low, median, high = bands.sel(percentile=[5, 50, 95]).values
-        ax.fill_betweenx(
-            table.pressure, low, high, color=colour, alpha=0.15, linewidth=0
-        )
+        ax.fill_betweenx(table.pressure, low, high, color=colour, alpha=0.15, lw=0)
         ax.plot(median, table.pressure, color=colour)
-    about = attrs_of(quantity, regimes.options.units)
-    label = about["long_name"] + (f" ({about['units']})" if "units" in about else "")
-    ax.set(xlabel=AXIS_LABELS.get(quantity, label), ylabel="Pressure (dbar)")
+    attrs = attrs_of(quantity, regimes.options.units)
+    label = axis_label(attrs["long_name"], attrs.get("units"))
+    ax.set(xlabel=AXIS_LABELS.get(quantity, label), ylabel=AXIS_LABELS["pressure"])
     legend(ax, table.cluster.values, "Regime")
     point_downward(ax)
 
 
-def temperature_salinity(regimes: Regimes, ax: "Axes") -> None:
+def _temperature_salinity(regimes: Regimes, ax: "Axes") -> None:
     """Each regime's median curve, over some of its profiles."""
-    regimes = _of_water(regimes)
     labels = regimes.labels.values.ravel()
-    levels = regimes.features("levels").reshape(len(labels), 2, -1)
+    levels = _without_tracers(regimes).features("levels").reshape(len(labels), 2, -1)
     clusters = np.unique(labels[labels >= 0])
     for cluster, colour in zip(clusters, colours(clusters), strict=True):
-        own = levels[labels == cluster]
-        shown = own[:: len(own) // CURVES_SHOWN + 1].transpose(1, 2, 0)
+        curves = levels[labels == cluster]
+        shown = curves[:: len(curves) // CURVES_SHOWN + 1].transpose(1, 2, 0)
         ax.plot(*shown, color=colour, linewidth=0.4, alpha=0.4)
-        ax.plot(*np.nanmedian(own, axis=0), color=colour, linewidth=2.5, zorder=3)
-    ax.set(xlabel=AXIS_LABELS["practical_salinity"], ylabel=AXIS_LABELS["temperature"])
+        ax.plot(*np.nanmedian(curves, axis=0), color=colour, linewidth=2.5, zorder=3)
+    finish_ts_diagram(ax, "practical_salinity", "temperature")
     legend(ax, clusters, "Regime")
 
 
-def commutators(x: str, y: str, regimes: Regimes, ax: "Axes") -> None:
+def _commutators(regimes: Regimes, x: str, y: str, ax: "Axes") -> None:
     """One plane of the paper's Fig. 2, whose commutators are twice the log's terms."""
-    regimes = _of_water(regimes)
     labels = regimes.labels.values.ravel()
     shown = np.flatnonzero(labels >= 0)[:: len(labels) // MOST_POINTS + 1]
-    brackets = 2 * regimes.features("log")[shown, -3:].T
-    named = dict(zip(("[P,S]", "[P,T]", "[S,T]"), brackets, strict=True))
-    ax.scatter(
-        named[x], named[y], s=5, c=colours(labels[shown]), linewidths=0, rasterized=True
-    )
+    terms = _without_tracers(regimes).features("log")[shown, -3:].T
+    commutators = dict(zip(("[P,S]", "[P,T]", "[S,T]"), 2 * terms, strict=True))
+    scatter_labels(ax, commutators[x], commutators[y], labels[shown], 5)
     ax.set(xlabel=f"{x}, scaled", ylabel=f"{y}, scaled")
     legend(ax, np.unique(labels[shown]), "Regime")
 
 
-def _of_water(regimes: Regimes) -> Regimes:
+def _without_tracers(regimes: Regimes) -> Regimes:
     """The same labels, with salinity and temperature alone."""
     for quantity in USUAL:
         _require(regimes, quantity)
@@ -125,30 +178,9 @@ def _require(regimes: Regimes, quantity: str) -> None:
         )
 
 
-def bic(scores: xr.Dataset, ax: "Axes") -> None:
-    """BIC above its least, along the sweep; orders are not comparable."""
-    for line in scores.bic.expand_dims([d for d in ("order",) if d not in scores.dims]):
-        ax.plot(
-            line.n_clusters, line - line.min(), "o-", label=f"order={line.order.item()}"
-        )
-    ax.set(xlabel="Number of regimes", ylabel="BIC above its least")
-    ax.locator_params(axis="x", integer=True)
+def _bic(bic: xr.DataArray, ax: "Axes") -> None:
+    """BIC above each order's least, since that of two orders cannot be compared."""
+    least = bic.min([dim for dim in bic.dims if dim == "n_clusters"])
+    draw_sweep(ax, {"": bic - least}, SWEPT)
+    ax.set_ylabel("BIC above its least")
     ax.legend()
-
-
-OF_REGIMES: dict[str, Callable[[Regimes, "Axes"], None]] = {
-    "map": regime_map,
-    "months": monthly_shares,
-    "profiles": partial(percentile_profiles, "temperature"),
-    "salinity": partial(percentile_profiles, "practical_salinity"),
-    "ts": temperature_salinity,
-    "commutators": partial(commutators, "[P,T]", "[P,S]"),
-    "commutators_pt_st": partial(commutators, "[P,T]", "[S,T]"),
-    "commutators_ps_st": partial(commutators, "[P,S]", "[S,T]"),
-}
-
-
-OF_SWEEPS: dict[str, Callable[[xr.Dataset, "Axes"], None]] = {
-    "sweep": lambda scores, ax: draw_sweep(ax, scores, "n_clusters", "order"),
-    "bic": bic,
-}

@@ -1,7 +1,7 @@
 """The public methods of ``Dataset.staircase``."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import xarray as xr
 
@@ -9,8 +9,6 @@ from xocluster.cf import Names
 from xocluster.docstrings import sharing_parameters
 from xocluster.options import one_of, or_none, whole_number
 from xocluster.parallel import progress_bar
-from xocluster.plotting import axes_or_new
-from xocluster.results import take_table
 from xocluster.staircase import (
     by_profile,
     cluster,
@@ -22,6 +20,7 @@ from xocluster.staircase import (
 )
 from xocluster.staircase.layers import join_layers
 from xocluster.staircase.options import Options, Range
+from xocluster.staircase.plots import PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -345,7 +344,7 @@ class StaircaseAccessor:
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,
-        kind: str = "ts",
+        kind: PlotKind = "ts",
         ax: "Axes | None" = None,
         *,
         names: Names | None = None,
@@ -355,8 +354,9 @@ class StaircaseAccessor:
         Parameters
         ----------
         labels : xarray.DataArray, str or xarray.Dataset
-            Labels, or their name. The kinds ``"sweep"`` and ``"trends"`` take the
-            result of :meth:`sweep` and :meth:`trends`.
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+            The kinds ``"sweep"`` and ``"trends"`` take the result of :meth:`sweep` and
+            :meth:`trends`.
         kind : str
             ``"ts"``, temperature against salinity; ``"profiles"``, up to eight
             offset profiles; ``"time"``, each layer's pressure through time;
@@ -367,10 +367,15 @@ class StaircaseAccessor:
             pressure; or ``"sweep"``, the scores of a sweep.
         ax : matplotlib.axes.Axes, optional
             By default, those of a new figure.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
 
         Returns
         -------
         matplotlib.axes.Axes
+            The axes that were drawn on.
 
         Examples
         --------
@@ -378,15 +383,7 @@ class StaircaseAccessor:
         >>> xoc.samples.staircase().staircase.plot("true_layer", "time").get_ylabel()
         'Pressure (dbar)'
         """
-        if one_of("kind", kind, (*plots.OF_LAYERS, "sweep", "trends")) == "sweep":
-            scores = take_table(labels, "layering", kind, "sweep")
-            plots.sweep_scores(scores, ax := axes_or_new(ax))
-        elif kind == "trends":
-            if not isinstance(labels, xr.Dataset):
-                labels = self.trends(labels, names=names)
-            table = take_table(labels, "heat_stored", kind, "trends")
-            plots.layer_trends(table, ax := axes_or_new(ax))
-        else:
-            layers = join_layers(self._ds, labels, names)
-            plots.OF_LAYERS[kind](layers, ax := axes_or_new(ax))
-        return ax
+        one_of("kind", kind, get_args(PlotKind))
+        if kind == "trends" and not isinstance(labels, xr.Dataset):
+            labels = self.trends(labels, names=names)
+        return plots.plot(self._ds, labels, kind, ax, names)

@@ -1,7 +1,7 @@
 """The public methods of ``Dataset.watermass``."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import xarray as xr
 
@@ -9,10 +9,8 @@ from xocluster.cf import Names
 from xocluster.docstrings import sharing_parameters
 from xocluster.options import one_of
 from xocluster.parallel import progress_bar
-from xocluster.plotting import axes_or_new
 from xocluster.watermass import (
     change,
-    change_plots,
     cluster,
     estimation,
     forest,
@@ -31,6 +29,7 @@ from xocluster.watermass.mixing_options import (
     spreads_of,
 )
 from xocluster.watermass.options import Options
+from xocluster.watermass.plots import PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -647,8 +646,8 @@ class WatermassAccessor:
 
     def plot(
         self,
-        labels: Any,
-        kind: str = "ts",
+        labels: xr.DataArray | xr.Dataset | str,
+        kind: PlotKind = "ts",
         ax: "Axes | None" = None,
         *,
         water_mass: str | None = None,
@@ -660,8 +659,10 @@ class WatermassAccessor:
         Parameters
         ----------
         labels : xarray.DataArray, str or xarray.Dataset
-            Labels or their name; or fractions. The kinds ``"change"`` and
-            ``"trend"`` take the result of :meth:`change` and :meth:`trend`.
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+            It may also be fractions, which `water_mass` and ``"residuals"`` need. The
+            kinds ``"change"`` and ``"trend"`` take the result of :meth:`change` and
+            :meth:`trend`.
         kind : {"ts", "section", "map", "residuals", "change", "trend"}
             Temperature against salinity, with the end members; depth along the
             track, with isopycnals; a map, for which select one level first; each
@@ -670,10 +671,19 @@ class WatermassAccessor:
             By default, those of a new figure. A map accepts cartopy's.
         water_mass : str, optional
             Colour by this mass's fraction, not by the dominant one. Poor fits are
-            left out, and one line of stations that has enough others is contoured.
-            For a change or a trend, the mass to show.
+            left out, and the section of a single line of stations is contoured. For a
+            change or a trend, it is the mass to show.
         tracer : str, optional
-            For ``"residuals"``: draw this tracer's along the section.
+            For ``"residuals"``, the one tracer to draw along the section.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
 
         Examples
         --------
@@ -682,9 +692,5 @@ class WatermassAccessor:
         >>> bottles.watermass.plot(bottles.true_fraction, "section").get_ylabel()
         'Depth (m)'
         """
-        if one_of("kind", kind, plots.KINDS + change_plots.KINDS) in plots.KINDS:
-            ax = axes_or_new(ax)
-            plots.plot(self._ds, labels, kind, water_mass, tracer, names, ax)
-        else:
-            change_plots.plot(labels, kind, water_mass, ax := axes_or_new(ax))
-        return ax
+        one_of("kind", kind, get_args(PlotKind))
+        return plots.plot(self._ds, labels, kind, ax, water_mass, tracer, names)

@@ -1,85 +1,114 @@
 """Figures of the water masses. A mass has the same colour in all of them."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, assert_never
 
-import gsw
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names
-from xocluster.errors import InputError
+from xocluster.cf import QUANTITIES, Names, Resolver, as_text, in_seconds
+from xocluster.errors import InputError, MissingQuantityError
 from xocluster.options import one_of
-from xocluster.plotting import colours, draw_map, draw_section, label_style
-from xocluster.results import aligned
-from xocluster.watermass.change_plots import diverging_levels
+from xocluster.plotting import (
+    Panel,
+    StationLine,
+    axes_or_new,
+    axis_label,
+    colours,
+    finish_ts_diagram,
+    label_style,
+    name_points,
+    unbroken,
+    verbatim,
+)
+from xocluster.results import aligned, take_table
+from xocluster.watermass.change import GAP_GROWTH, SURFACE_GAP, TRACK_WIDTH
 from xocluster.watermass.cluster import Dominance, dominant, join_dominance
 from xocluster.watermass.features import SALINITY, THETA, Samples, quantity_of
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import Members
-from xocluster.watermass.sections import Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
 
-KINDS = ("ts", "section", "map", "residuals")
-MOST_POINTS = 100_000
-FRACTION_COLOURS = "YlGnBu"
-AXIS_LABELS = {
-    THETA: "Potential temperature (°C)",
-    SALINITY: "Practical salinity",
-    "conservative_temperature": "Conservative Temperature (°C)",
-    "absolute_salinity": "Absolute Salinity (g/kg)",
-}
-# The size of a name, and of a star, as shares of the axes.
-LETTER, LINE, STAR = 0.016, 0.05, 0.04
+PlotKind = Literal["ts", "section", "map", "residuals", "change", "trend"]
+
+MOST_POINTS = 100_000  # in a T–S diagram
+SIGNIFICANCE = 0.05
 
 
 def plot(
     ds: xr.Dataset,
-    given: Any,
-    kind: str,
+    result: xr.DataArray | xr.Dataset | str,
+    kind: PlotKind,
+    ax: "Axes | None",
     water_mass: str | None,
     tracer: str | None,
     names: Names | None,
-    ax: "Axes",
-) -> None:
-    """Draw labels, or from fractions the dominant mass or one `water_mass`."""
-    is_mixture = "source" in getattr(given, "dims", ())
-    if not is_mixture and (water_mass or kind == "residuals"):
-        raise InputError("This plot takes the result of fractions(), not labels.")
+) -> "Axes":
+    """Draw labels, fractions, a change or a trend."""
     if tracer and kind != "residuals":
         raise InputError("tracer is for kind='residuals'.")
-    if kind == "residuals":
-        _residuals(ds, GivenFractions.of(given), tracer, names, ax)
-        return
-    found = join_dominance(
-        ds,
-        dominant(ds, GivenFractions.of(given), names) if is_mixture else given,
-        names,
-    )
-    samples = found.samples
+    ax = axes_or_new(ax)
+    match kind:
+        case "ts" | "section" | "map":
+            _masses(ds, result, kind, water_mass, names, ax)
+        case "residuals":
+            _residuals(ds, _fractions(result), tracer, names, ax)
+        case "change":
+            _change(take_table(result, "change", kind, kind), water_mass, ax)
+        case "trend":
+            _trend(take_table(result, "slope", kind, kind), water_mass, ax)
+        case _:
+            assert_never(kind)
+    return ax
+
+
+def _is_mixture(result: object) -> bool:
+    return "source" in getattr(result, "dims", ())
+
+
+def _fractions(result: Any) -> GivenFractions:
+    if not _is_mixture(result):
+        raise InputError("This plot takes the result of fractions(), not labels.")
+    return GivenFractions.of(result)
+
+
+def _masses(
+    ds: xr.Dataset,
+    result: Any,
+    kind: Literal["ts", "section", "map"],
+    water_mass: str | None,
+    names: Names | None,
+    ax: "Axes",
+) -> None:
+    """Colour each sample by its dominant mass, or by its fraction of one mass."""
+    if water_mass is not None or _is_mixture(result):
+        labels = dominant(ds, fractions := _fractions(result), names)
+    else:
+        labels = result
+    dominance = join_dominance(ds, labels, names)
+    samples, masses = dominance.samples, dominance.masses
     if water_mass is None:
-        values, style = label_style(ax, found.labels, "Water mass", found.masses)
+        ranks, style = label_style(ax, dominance.labels.values, "Water mass", masses)
+        values, levels = xr.Variable(dominance.labels.dims, ranks), None
     else:
-        place = found.masses.index(one_of("water_mass", water_mass, found.masses))
-        fraction, poor_fit = GivenFractions.of(given).on(ds, samples.sizes, names)
-        values = fraction.isel(source=place).where(~poor_fit)
-        style = {"vmin": 0, "vmax": 1, "cmap": FRACTION_COLOURS}
+        source = masses.index(one_of("water_mass", water_mass, masses))
+        fraction, poor_fit = fractions.on(ds, samples.sizes, names)
+        values = fraction.isel(source=source).where(~poor_fit)
+        style, levels = {"vmin": 0, "vmax": 1, "cmap": "YlGnBu"}, np.linspace(0, 1, 11)
+        if kind == "section":  # Rounding may carry a fraction past the last contour.
+            values = values.clip(0, 1 - 1e-9)
     if kind == "ts":
-        drawn = _temperature_salinity(found, values, ax, style)
+        drawn = _temperature_salinity(dominance, values, ax, style)
     elif kind == "map":
-        drawn = draw_map(ax, values, samples["latitude"], samples["longitude"], **style)
-    elif water_mass is None:
-        drawn = _section(samples, values, ax, style)
+        panel = Panel.map(values.sizes, samples["latitude"], samples["longitude"])
+        drawn = panel.fill(ax, panel.arrange(values), **style)
     else:
-        # Rounding may carry a fraction just past the last level.
-        drawn = _section(
-            samples, values.clip(0, 1 - 1e-9), ax, style, np.linspace(0, 1, 11)
-        )
+        drawn = _section(samples, values, ax, style, levels)
     if water_mass is not None:
-        ax.figure.colorbar(drawn, ax=ax, label=f"Fraction of {water_mass}")
+        ax.figure.colorbar(drawn, ax=ax, label=verbatim(f"Fraction of {water_mass}"))
 
 
 def _section(
@@ -87,116 +116,79 @@ def _section(
     values: xr.Variable,
     ax: "Axes",
     style: dict[str, Any],
-    levels: np.ndarray | None = None,
-) -> Any:
-    """Contoured at `levels` if the samples form one line, and otherwise as they are."""
-    section = Section.of(samples, values)
-    if section and levels is not None:
-        drawn = section.fill(
-            ax,
-            levels=levels,
-            cmap=style["cmap"],
-            extend="both" if levels[0] else "neither",
-        )
+    levels: np.ndarray | None,
+) -> "ScalarMappable":
+    """Contour the values at `levels` if they form one line, or else draw each one."""
+    line = _station_line(samples, values)
+    if line and levels is not None:
+        extend = "both" if levels[0] else "neither"
+        drawn = line.fill(ax, levels=levels, cmap=style["cmap"], extend=extend)
     else:
-        where = (samples[name] for name in ("latitude", "longitude", "depth"))
-        drawn = draw_section(ax, values, *where, **style)
-    if section:
-        section.draw_isopycnals(ax)
+        north, east, depth = (samples[q] for q in ("latitude", "longitude", "depth"))
+        along = line.along if line else None
+        panel = Panel.section(values.sizes, north, east, depth, along)
+        drawn = panel.fill(ax, panel.arrange(values), **style)
+    if line:
+        line.draw_isopycnals(ax)
     return drawn
 
 
+def _station_line(samples: Samples, values: xr.Variable) -> StationLine | None:
+    """The samples' line of stations, with its gaps bridged as `change` bridges them."""
+    north, east, depth = (samples[q] for q in ("latitude", "longitude", "depth"))
+    placed = {*north.dims, *east.dims, *depth.dims}
+    if any(size > 1 and dim not in placed for dim, size in samples.sizes.items()):
+        return None
+    try:
+        density = samples.density()
+    except MissingQuantityError:
+        density = xr.Variable((), np.nan)
+    time = samples.resolver.optional("time")
+    days = xr.Variable((), 0.0) if time is None else in_seconds(time) / 86_400
+    table = pd.DataFrame(
+        samples.rows([north, unbroken(east), depth, days, values, density]),
+        columns=["latitude", "longitude", "depth", "days", "value", "density"],
+    )
+    return StationLine.find(table, TRACK_WIDTH, lambda z: SURFACE_GAP + GAP_GROWTH * z)
+
+
 def _temperature_salinity(
-    found: Dominance, values: xr.Variable, ax: "Axes", style: dict
-) -> Any:
-    """In the end members' own temperature and salinity, over isopycnals."""
-    samples, recorded = found.samples, found.given.parameters.get("end_members")
+    dominance: Dominance, values: xr.Variable, ax: "Axes", style: dict[str, Any]
+) -> "ScalarMappable":
+    """A T–S diagram, in the temperature and salinity that the end members state."""
+    samples, recorded = dominance.samples, dominance.given.parameters.get("end_members")
     members = Members.from_json(recorded) if recorded else None
     temperature, salinity = (members and members.pair) or (THETA, SALINITY)
     rows = samples.rows([samples[salinity], samples[temperature], values])
     rows = rows[~np.isnan(rows).any(axis=1)]
-    x, y, shade = rows[:: len(rows) // MOST_POINTS + 1].T
-    drawn = ax.scatter(x, y, 4, shade, lw=0, rasterized=True, **style)
-    ax.margins(0.14, 0.08)  # room for the names
+    x, y, shades = rows[:: len(rows) // MOST_POINTS + 1].T
+    drawn = ax.scatter(x, y, 4, shades, linewidths=0, rasterized=True, **style)
+    ax.margins(0.14, 0.08)  # These leave room for the names.
     if members and members.pair:
-        _end_members(members.only(found.masses), members.pair, ax)
-    ax.set(xlabel=AXIS_LABELS[salinity], ylabel=AXIS_LABELS[temperature])
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
-    x, y = np.meshgrid(np.linspace(*ax.get_xlim()).clip(0), np.linspace(*ax.get_ylim()))
-    absolute = gsw.SR_from_SP(x) if salinity == SALINITY else x
-    density = gsw.sigma0(
-        absolute, gsw.CT_from_pt(absolute, y) if temperature == THETA else y
-    )
-    lines = ax.contour(x, y, density, 6, colors="0.6", linewidths=0.5, zorder=0)
-    ax.clabel(lines, fmt="%g", fontsize="x-small")
+        _end_members(members.only(dominance.masses), salinity, temperature, ax)
+    finish_ts_diagram(ax, salinity, temperature)
     return drawn
 
 
-def _end_members(members: Members, pair: tuple[str, str], ax: "Axes") -> None:
-    """A star for each subtype, or a line through its densities; and the names."""
-    rows = pd.DataFrame({"x": members.values[pair[1]], "y": members.values[pair[0]]})
+def _end_members(members: Members, salinity: str, temperature: str, ax: "Axes") -> None:
+    """A star for each subtype, or a line through its densities, and the names."""
+    rows = pd.DataFrame(
+        {"x": members.values[salinity], "y": members.values[temperature]}
+    )
     mass = members.mass_numbers[members.subtype_numbers]
-    palette = colours(np.arange(len(members.names)))
+    colour = colours(mass)
     if members.density is None:
-        ax.scatter(
-            rows.x, rows.y, 130, palette[mass], marker="*", edgecolors="black", zorder=3
-        )
+        ax.scatter(rows.x, rows.y, 130, colour, marker="*", ec="black", zorder=3)
         lines = rows.groupby(mass)
     else:
-        lines = rows.iloc[np.argsort(members.density)].groupby(
-            pd.Series(members.subtype_numbers)
-        )
-    for _, own in lines:
-        if len(own) > 1:
-            ax.plot(own.x, own.y, color="black", linewidth=2.6)
-            ax.plot(own.x, own.y, color=palette[mass[own.index[0]]], linewidth=1.4)
-    warmest = rows.loc[rows.groupby(mass).y.idxmax()].to_numpy()
-    ax.autoscale_view()
-    on_axes = ax.transLimits.transform
-    places = _clear_places(on_axes(warmest), members.names, on_axes(rows.to_numpy()))
-    for name, point, place in zip(members.names, warmest, places, strict=True):
-        ax.annotate(
-            name,
-            tuple(point),
-            tuple(place),
-            textcoords="axes fraction",
-            ha="center",
-            va="center",
-            fontsize="small",
-            bbox={
-                "boxstyle": "round,pad=0.15",
-                "fc": "white",
-                "ec": "none",
-                "alpha": 0.85,
-            },
-            arrowprops={
-                "arrowstyle": "-",
-                "linewidth": 0.6,
-                "shrinkA": 0,
-                "shrinkB": 4,
-            },
-            parse_math=False,
-        )
-
-
-def _clear_places(
-    points: np.ndarray, names: Sequence[str], marks: np.ndarray
-) -> list[np.ndarray]:
-    """For each name, the nearest place to its point that hides the least."""
-    angles = np.radians([90, 45, 135, 0, 180, -45, -135, -90])
-    around = np.column_stack([np.cos(angles), np.sin(angles)])
-    centres, sizes = marks, np.full(marks.shape, STAR)
-    for point, name in zip(points, names, strict=True):
-        size = np.array([LETTER * (len(name) + 1), LINE])
-        options = np.vstack(
-            [point + around * (size + STAR) * k for k in (0.7, 1.1, 1.6, 2.3)]
-        )
-        hides = (np.abs(options[:, None] - centres) < (size + sizes) / 2).all(axis=-1)
-        is_cut = (np.abs(options - 0.5) > (1 - size) / 2).any(axis=1)
-        hides_name = hides[:, len(marks) :].any(axis=1)
-        best = options[np.argmin(hides.any(axis=1) + 2 * hides_name + 2 * is_cut)]
-        centres, sizes = np.vstack([centres, best]), np.vstack([sizes, size])
-    return list(centres[len(marks) :])
+        by_density = rows.iloc[np.argsort(members.density)]
+        lines = by_density.groupby(pd.Series(members.subtype_numbers))
+    for _, line in lines:
+        if len(line) > 1:
+            ax.plot(line.x, line.y, color="black", linewidth=2.6)
+            ax.plot(line.x, line.y, color=colour[line.index[0]], linewidth=1.4)
+    warmest = rows.loc[rows.groupby(mass).y.idxmax()]
+    name_points(ax, warmest.to_numpy(), members.names, rows.to_numpy())
 
 
 def _residuals(
@@ -206,40 +198,109 @@ def _residuals(
     names: Names | None,
     ax: "Axes",
 ) -> None:
-    """Each tracer's residuals in the end members' spreads; or one tracer's section."""
-    given, table = fractions.given, fractions.parameters.get("end_members")
-    if "constraint" not in given.dims or not table:
+    """Box every tracer's residuals, or draw those of one `tracer` on the section."""
+    mixture, members = fractions.given, fractions.parameters.get("end_members")
+    if "constraint" not in mixture.dims or not members:
         raise InputError("kind='residuals' takes the Dataset that fractions() returns.")
-    tracers = given.tracer.values.tolist()
-    if tracer is not None:
-        place = tracers.index(one_of("tracer", quantity_of(tracer), tracers))
-        samples = Samples(ds, tracers, fractions.names(ds, names))
-        own = given.residual.isel(constraint=place, drop=True)
-        values = aligned(ds, "fractions", own, samples.sizes, names)
-        levels = diverging_levels(values.values)
-        style = {"vmin": levels[0], "vmax": levels[-1], "cmap": "RdBu_r"}
-        drawn = _section(samples, values, ax, style, levels)
-        name = (
-            QUANTITIES[tracers[place]].long_name
-            if tracers[place] in QUANTITIES
-            else tracer
-        )
-        units = given.tracer_units.values[place]
-        ax.figure.colorbar(drawn, ax=ax, label=f"Model minus observed {name} ({units})")
+    tracers = mixture.tracer.values.tolist()
+    if tracer is None:
+        _residual_boxes(mixture, members, ax)
         return
-    residual = given.residual.transpose("constraint", ...).values
+    quantity = one_of("tracer", quantity_of(tracer), tracers)
+    constraint = tracers.index(quantity)
+    samples = Samples(ds, tracers, fractions.names(ds, names))
+    residual = mixture.residual.isel(constraint=constraint, drop=True)
+    values = aligned(ds, "fractions", residual, samples.sizes, names)
+    drawn = _section(samples, values, ax, *_diverging(values.values))
+    name = QUANTITIES[quantity].long_name if quantity in QUANTITIES else tracer
+    units = mixture.tracer_units.values[constraint]
+    label = axis_label(f"Model minus observed {name}", units)
+    ax.figure.colorbar(drawn, ax=ax, label=label)
+
+
+def _residual_boxes(mixture: Any, members: dict[str, Any], ax: "Axes") -> None:
+    """A box for each tracer, in units of that tracer's spread among the end members."""
+    tracers = mixture.tracer.values.tolist()
+    residuals = mixture.residual.transpose("constraint", ...).values
     scaled = [
-        values[~np.isnan(values)] / (np.std(table[name], ddof=1) or np.nan)
-        for name, values in zip(tracers, residual, strict=True)
+        values[~np.isnan(values)] / (np.std(members[tracer], ddof=1) or np.nan)
+        for tracer, values in zip(tracers, residuals, strict=True)
     ]
     ax.boxplot(scaled, whis=(1, 99), showfliers=False)
     ax.axhline(0, color="0.6", linewidth=0.6, zorder=0)
-    ax.set_xticks(
-        range(1, len(tracers) + 1),
-        [n.replace("_", "\n") for n in tracers],
-        size="small",
-    )
-    ax.set(
-        xlabel="Tracer; whiskers at the 1st and 99th percentiles",
-        ylabel="Residual over the end members' spread",
-    )
+    ticks = [verbatim(tracer.replace("_", "\n")) for tracer in tracers]
+    ax.set_xticks(range(1, len(tracers) + 1), ticks, size="small")
+    ax.set_xlabel("Tracer; whiskers at the 1st and 99th percentiles")
+    ax.set_ylabel("Residual over the end members' spread")
+
+
+def _change(table: xr.Dataset, water_mass: str | None, ax: "Axes") -> None:
+    """One mass's change along its section."""
+    table, name = _one_mass(table, water_mass)
+    significant = table.get("significant", xr.zeros_like(table.change, bool))
+    label = verbatim(f"Change in the fraction of {name}")
+    _stippled("change", table.change, significant, label, ax)
+    if "significant" in table:
+        ax.set_title("Dots: beyond its error", loc="right", fontsize="small")
+
+
+def _trend(table: xr.Dataset, water_mass: str | None, ax: "Axes") -> None:
+    """One mass's trend, on a map or a section."""
+    table, name = _one_mass(table, water_mass)
+    what = table.slope.attrs["long_name"].replace("the water mass", name or "it")
+    what += "" if name in what else f", of {name}"
+    label = axis_label(what[0].upper() + what[1:], table.slope.attrs["units"])
+    _stippled("trend", table.slope, table.p_value < SIGNIFICANCE, label, ax)
+    ax.set_title(f"Dots: p < {SIGNIFICANCE}", loc="right", fontsize="small")
+
+
+def _one_mass(table: xr.Dataset, water_mass: str | None) -> tuple[xr.Dataset, str]:
+    """The table's part for one mass, and that mass's name, if the table names any."""
+    if "water_mass" not in table.coords:
+        return table.squeeze(), ""
+    masses = [*map(as_text, np.atleast_1d(table.water_mass))]
+    only = masses[0] if len(masses) == 1 else None
+    name = one_of("water_mass", water_mass or only, masses)
+    return table.isel(source=masses.index(name), missing_dims="ignore").squeeze(), name
+
+
+def _stippled(
+    kind: str, values: xr.DataArray, significant: xr.DataArray, label: str, ax: "Axes"
+) -> None:
+    """Colour values of either sign, and dot those that are significant."""
+    if values.ndim != 2:
+        raise InputError(
+            f"This plot shows two dimensions, and the {kind} lies on {values.dims}. "
+            "Select one level or section with .isel(...); for a map, take the trend of "
+            "a thickness."
+        )
+    panel = _map_or_section(values)
+    shades = panel.arrange(values.variable)
+    drawn = panel.fill(ax, shades, **_diverging(shades)[0])
+    panel.stipple(ax, panel.arrange(significant.variable))
+    ax.set_facecolor("0.85")
+    ax.figure.colorbar(drawn, ax=ax, label=label, extend="both")
+
+
+def _map_or_section(values: xr.DataArray) -> Panel:
+    """A section if depth has a dimension that the positions lack, and else a map."""
+    resolver = Resolver(values.coords.to_dataset(), [], None, values.dims)
+    north, east, depth = map(resolver.optional, ("latitude", "longitude", "depth"))
+    horizontal = {dim for v in (north, east) if v is not None for dim in v.dims}
+    if depth is None or set(depth.dims) <= horizontal:
+        return Panel.map(values.sizes, north, east)
+    # A change, or a mean along a parallel or a meridian, has only one of the two.
+    north, east = (xr.Variable((), 0.0) if v is None else v for v in (north, east))
+    depth = depth.mean([dim for dim in depth.dims if dim in horizontal])
+    return Panel.section(values.sizes, north, east, depth)
+
+
+def _diverging(values: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
+    """A style and contour levels about zero, for all but the greatest 2% of values."""
+    from matplotlib.ticker import MaxNLocator
+
+    sizes = np.abs(values[np.isfinite(values)])
+    reach = (np.quantile(sizes, 0.98) or sizes.max()) if len(sizes) else 0
+    positive = np.asarray(MaxNLocator(6).tick_values(0, reach or 1))[1:]
+    style = {"vmin": -positive[-1], "vmax": positive[-1], "cmap": "RdBu_r"}
+    return style, np.r_[-positive[::-1], positive]
