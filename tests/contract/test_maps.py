@@ -56,8 +56,10 @@ MAPS = {
 def in_degrees(collection, ax):
     """The transform from what was drawn to the map's own metres."""
     is_dots = len(collection.get_offsets()) > 1
-    own = collection.get_offset_transform() if is_dots else collection.get_transform()
-    return own - ax.transData
+    to_pixels = (
+        collection.get_offset_transform() if is_dots else collection.get_transform()
+    )
+    return to_pixels - ax.transData
 
 
 @pytest.mark.parametrize("name", MAPS)
@@ -69,11 +71,11 @@ def test_a_map_is_projected(name):
     expected = projection.transform_point(170, -40, crs.PlateCarree())
     drawn = [c for c in ax.collections if isinstance(c, QuadMesh) or c.get_paths()]
     # cartopy moves contours into its own metres when they are labelled.
-    drawn = [each for each in drawn if not getattr(each, "labelTexts", None)]
+    drawn = [artist for artist in drawn if not getattr(artist, "labelTexts", None)]
     assert drawn
     for collection in drawn:
-        found = in_degrees(collection, ax).transform([[170.0, -40.0]])
-        np.testing.assert_allclose(found, [expected])
+        metres = in_degrees(collection, ax).transform([[170.0, -40.0]])
+        np.testing.assert_allclose(metres, [expected])
 
 
 @pytest.mark.parametrize("accessor", ["otse", "r14c"])

@@ -25,7 +25,7 @@ def sea(rough):
 
 
 @pytest.fixture(scope="module")
-def given(sea):
+def jumbled(sea):
     """The same sea out of order, with longitudes that jump at the date line."""
     turned = sea.assign_coords(lon=(sea.lon + 180) % 360 - 180)
     upward = turned.sortby("depth", ascending=False)
@@ -45,8 +45,8 @@ def assert_cells_lie_at(mesh, x, y):
 @pytest.mark.parametrize(
     ("kind", "cluster"), [("top", 0), ("top", 2), ("bottom", 2), ("thickness", 0)]
 )
-def test_a_map_draws_a_surface_over_the_sea(sea, given, kind, cluster):
-    ax = given.otse.plot("body", kind, cluster=cluster)
+def test_a_map_draws_a_surface_over_the_sea(sea, jumbled, kind, cluster):
+    ax = jumbled.otse.plot("body", kind, cluster=cluster)
     water, surface = ax.collections
     expected = sea.otse.surfaces("body", cluster=cluster)[kind]
     np.testing.assert_array_equal(drawn(surface), expected)
@@ -74,8 +74,8 @@ def test_a_map_draws_a_surface_over_the_sea(sea, given, kind, cluster):
     ],
     ids=str,
 )
-def test_a_section_draws_the_nearest_row_or_column(sea, given, options, cut, along):
-    ax, line = given.otse.plot("body", **options), sea.sel(cut)
+def test_a_section_draws_the_nearest_row_or_column(sea, jumbled, options, cut, along):
+    ax, line = jumbled.otse.plot("body", **options), sea.sel(cut)
     mesh, isotherms = ax.collections
     assert_cells_lie_at(mesh, line[along], line.depth)
     assert ax.get_xlabel().lower().startswith(along)
@@ -85,8 +85,8 @@ def test_a_section_draws_the_nearest_row_or_column(sea, given, options, cut, alo
     colours, key = mesh.to_rgba(mesh.get_array()), ax.get_legend()
     assert [text.get_text() for text in key.get_texts()] == ["0", "2"]
     for number, patch in zip([0, 2], key.get_patches(), strict=True):
-        is_own = np.isclose(colours, patch.get_facecolor()).all(axis=-1)
-        np.testing.assert_array_equal(is_own, line.body == number)
+        has_colour = np.isclose(colours, patch.get_facecolor()).all(axis=-1)
+        np.testing.assert_array_equal(has_colour, line.body == number)
     np.testing.assert_array_equal(colours[..., 3] == 0, line.body == -2)
 
     # An isotherm is cut to fit its label, but its other corners lie on grid lines.
@@ -119,10 +119,10 @@ class RecordingAxes(Axes3D):
 
 
 @pytest.mark.parametrize("cluster", [0, 2])
-def test_the_top_and_bottom_are_drawn_in_three_dimensions(sea, given, cluster):
+def test_the_top_and_bottom_are_drawn_in_three_dimensions(sea, jumbled, cluster):
     ax = pyplot.figure().add_subplot(axes_class=RecordingAxes)
     ax.drawn = {}
-    assert given.otse.plot("body", "surfaces", ax, cluster=cluster) is ax
+    assert jumbled.otse.plot("body", "surfaces", ax, cluster=cluster) is ax
     maps = sea.otse.surfaces("body", cluster=cluster)
     places = np.meshgrid(sea.lon, sea.lat)
     assert set(ax.drawn) == {"Top", "Bottom"}
@@ -175,8 +175,8 @@ def test_the_cdf_shades_the_range_of_a_local_threshold(rough):
 
 
 @pytest.mark.parametrize(("depth", "level"), [(None, 0), (40, 4), (36, 3)])
-def test_a_map_draws_the_labels_of_the_nearest_level(sea, given, depth, level):
-    mesh = given.otse.plot("body", "map", depth=depth).collections[0]
+def test_a_map_draws_the_labels_of_the_nearest_level(sea, jumbled, depth, level):
+    mesh = jumbled.otse.plot("body", "map", depth=depth).collections[0]
     assert_cells_lie_at(mesh, sea.lon, sea.lat)
     numbers = np.array([-1, 0, 2, -2])[np.nan_to_num(drawn(mesh), nan=3).astype(int)]
     np.testing.assert_array_equal(numbers, sea.body[level])
@@ -186,12 +186,12 @@ def test_a_map_draws_the_labels_of_the_nearest_level(sea, given, depth, level):
     ("options", "cut"),
     [({"latitude": 43}, {"lat": 43}), ({"depth": 30}, {"depth": 30})],
 )
-def test_outlines_part_the_structures_on_the_temperature(sea, given, options, cut):
-    mesh, lines = given.otse.plot("body", "outlines", **options).collections
-    own = sea.sel(cut)
-    np.testing.assert_array_equal(drawn(mesh), own.temp)
+def test_outlines_part_the_structures_on_the_temperature(sea, jumbled, options, cut):
+    mesh, lines = jumbled.otse.plot("body", "outlines", **options).collections
+    plane = sea.sel(cut)
+    np.testing.assert_array_equal(drawn(mesh), plane.temp)
     assert mesh.colorbar.ax.get_ylabel() == "Temperature (°C)"
-    corners, body = np.asarray(mesh.get_coordinates()), own.body.values.clip(-1)
+    corners, body = np.asarray(mesh.get_coordinates()), plane.body.values.clip(-1)
     sides = {}
     for j, i in np.argwhere(body >= 0):
         ring = [(j, i), (j, i + 1), (j + 1, i + 1), (j + 1, i), (j, i)]
@@ -199,11 +199,11 @@ def test_outlines_part_the_structures_on_the_temperature(sea, given, options, cu
             key = tuple(corners[a][n] for a in sorted(ends) for n in (0, 1))
             sides.setdefault(key, []).append(body[j, i])
     expected = {key for key, of in sides.items() if of[1:] != of[:1]}
-    assert {tuple(each.ravel()) for each in lines.get_segments()} == expected
+    assert {tuple(edge.ravel()) for edge in lines.get_segments()} == expected
 
 
-def test_the_comparison_draws_three_estimates_along_a_section(sea, given):
-    ax = given.otse.plot("body", "comparison", cluster=2, latitude=50)
+def test_the_comparison_draws_three_estimates_along_a_section(sea, jumbled):
+    ax = jumbled.otse.plot("body", "comparison", cluster=2, latitude=50)
     estimates = {
         "Structure 2": sea.otse.surfaces("body", cluster=2),
         "Gradient": sea.otse.thermocline(),
@@ -238,8 +238,8 @@ def test_bent_grids_and_sloping_levels_are_drawn_as_cells(sea):
     )
     ds = ds.drop_vars(["lat", "lon", "depth"]).rename(lat="j", lon="i", depth="k")
     corners = ds.otse.plot("body", "top").collections[0].get_coordinates()
-    for axis, own in enumerate([ds.longitude, ds.latitude]):
-        means = own.rolling(j=2, i=2).mean()[1:, 1:]
+    for axis, centres in enumerate([ds.longitude, ds.latitude]):
+        means = centres.rolling(j=2, i=2).mean()[1:, 1:]
         np.testing.assert_allclose(corners[1:-1, 1:-1, axis], means)
     # The parallel crosses from one row to another.
     line = ds.isel(j=abs(ds.latitude - 59.1).argmin("j"))
@@ -277,7 +277,7 @@ def test_a_ring_around_the_globe_has_no_outline_at_the_maps_edge():
     temp = xr.DataArray(np.full((9, 18), 5.0), coords, ("lat", "lon"))
     ring = (0 * temp).where(temp.lat == -60, -1)
     lines = temp.to_dataset(name="temp").otse.plot(ring, "outlines").collections[-1]
-    assert {tuple(each[:, 1]) for each in lines.get_segments()} == {
+    assert {tuple(edge[:, 1]) for edge in lines.get_segments()} == {
         (-70, -70),
         (-50, -50),
     }

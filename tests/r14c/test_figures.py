@@ -13,8 +13,8 @@ from helpers import curve_of
 
 
 def only(ax, kind):
-    (found,) = (each for each in ax.collections if isinstance(each, kind))
-    return found
+    (collection,) = (artist for artist in ax.collections if isinstance(artist, kind))
+    return collection
 
 
 def as_map(mesh):
@@ -38,7 +38,7 @@ def test_a_map_colours_cells_as_its_key_does_and_stars_the_medoids(sea, wet, dra
     values, labels = as_map(mesh).sel(lat=sea.lat, lon=sea.lon), wet.of(drawn)
     assert_array_equal(values.notnull(), wet.mask)
     assert list(key) == [0, 2, 5]
-    colours = np.array([to_hex(each) for each in mesh.to_rgba(wet.of(values))])
+    colours = np.array([to_hex(rgba) for rgba in mesh.to_rgba(wet.of(values))])
     for number, colour in key.items():
         assert_array_equal(colours == colour, labels == number)
     medoids = [wet.medoid(labels == number) for number in key]
@@ -61,11 +61,13 @@ def test_series_are_drawn_in_order_of_time_under_their_medoid(sea, wet, drawn, s
     key = key_of(ax)
     assert list(key) == [0, 2, 5]
     for number, colour in key.items():
-        own = wet.of(drawn) == number
+        in_region = wet.of(drawn) == number
         lines = [line for line in ax.lines if to_hex(line.get_color()) == colour]
         *thin, thick = sorted(lines, key=lambda line: line.get_linewidth())
-        assert_array_equal(thick.get_ydata(), rows[wet.medoid(own)])
-        assert {tuple(line.get_ydata()) for line in thin} == set(map(tuple, rows[own]))
+        assert_array_equal(thick.get_ydata(), rows[wet.medoid(in_region)])
+        assert {tuple(line.get_ydata()) for line in thin} == set(
+            map(tuple, rows[in_region])
+        )
 
 
 @pytest.mark.parametrize("options", [{}, {"normalize": "shape", "weights": None}])
@@ -103,7 +105,7 @@ def test_a_sweep_is_drawn_from_each_scores_least_to_its_greatest(sea):
     *lines, elbow = ax.lines
     assert len(lines) == len(expected)
     for word, values in expected.items():
-        (line,) = (each for each in lines if word in each.get_label())
+        (line,) = (line for line in lines if word in line.get_label())
         assert ("negated" in line.get_label()) == (word == "Bouldin")
         assert_array_equal(line.get_xdata(), [2, 3, 5, 8])
         assert_allclose(
@@ -128,11 +130,11 @@ def test_bars_are_the_mean_offsets_over_their_references(sea, drawn):
 
 def test_an_offset_map_shows_the_last_reference_or_the_one_selected(sea, drawn):
     table = sea.r14c.offsets(drawn)
-    for given, name in (
+    for offsets, name in (
         (table, "region_medoid"),
         (table.sel(reference="global_mean"), "global_mean"),
     ):
-        mesh = only(sea.r14c.plot(given, "offset_map"), QuadMesh)
+        mesh = only(sea.r14c.plot(offsets, "offset_map"), QuadMesh)
         assert_allclose(
             as_map(mesh).sel(lat=sea.lat, lon=sea.lon), table.offset.sel(reference=name)
         )
@@ -158,19 +160,19 @@ def test_a_date_is_shaded_in_each_of_its_intervals():
     shades = {shade.get_label(): shade.get_paths() for shade in ax.collections}
     assert set(shades) == {"68.3%", "95.4%"}
     for level in (0.683, 0.954):
-        own = date.sel(confidence=level).dropna("interval")
+        intervals = date.sel(confidence=level).dropna("interval")
         spans = [path.vertices[:, 0] for path in shades[f"{level:.1%}"]]
         assert len(spans) > 1
         assert_array_equal(
             sorted([(span.min(), span.max()) for span in spans], reverse=True),
-            np.c_[own.interval_youngest, own.interval_oldest],
+            np.c_[intervals.interval_youngest, intervals.interval_oldest],
         )
 
 
 def test_sub_regions_are_shades_of_their_parents_colour(sea):
     shape = sea.r14c.cluster(n_clusters=2, normalize="shape")
     region = sea.r14c.cluster(n_clusters=3, within=shape)
-    parents, parts = (key_of(sea.r14c.plot(each)) for each in (shape, region))
+    parents, parts = (key_of(sea.r14c.plot(labels)) for labels in (shape, region))
     for parent, colour in parents.items():
         shades = [to_rgb(parts[n]) for n in np.flatnonzero(region.parent == parent)]
         assert_allclose(
@@ -228,7 +230,7 @@ def test_a_date_is_drawn_on_its_curve_less_its_delta_r():
         curve.get_ydata(), CURVE.radiocarbon_age.sel(calendar_age=curve.get_xdata())
     )
     assert density.get_xdata()[density.get_ydata().argmax()] == date.mode_age
-    (bell,) = (each for each in ax.collections if "3550 ± 50" in each.get_label())
+    (bell,) = (artist for artist in ax.collections if "3550 ± 50" in artist.get_label())
     x, y = bell.get_paths()[0].vertices.T
     assert (y[x.argmax()], y.max()) == pytest.approx((3550, 3750))
 

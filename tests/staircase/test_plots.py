@@ -15,7 +15,7 @@ import xocluster as xoc
 
 def dots(ax):
     """The x, y and RGB of every dot, in rows."""
-    clouds = [each for each in ax.collections if isinstance(each, PathCollection)]
+    clouds = [artist for artist in ax.collections if isinstance(artist, PathCollection)]
     rows = np.vstack(
         [
             np.c_[
@@ -78,7 +78,9 @@ def test_the_default_plot_is_temperature_against_salinity(
 
 def test_isopycnals_have_the_density_that_they_state(record, labels):
     ax = record.staircase.plot(labels, "ts")
-    (contours,) = (each for each in ax.collections if isinstance(each, ContourSet))
+    (contours,) = (
+        artist for artist in ax.collections if isinstance(artist, ContourSet)
+    )
     n_drawn = 0
     for level, path in zip(contours.levels, contours.get_paths(), strict=True):
         salinity, theta = path.vertices.T
@@ -139,7 +141,7 @@ def test_the_outlier_plot_draws_the_summary_and_its_fit(record, labels, palette)
     )
     points = np.c_[table.lateral_density_ratio_published, table.pressure]
     assert_dots(ax, *points.T, table.cluster.values, palette)
-    (rings,) = (each for each in ax.collections if "Outlier" in each.get_label())
+    (rings,) = (artist for artist in ax.collections if "Outlier" in artist.get_label())
     assert table.outlier.any()
     np.testing.assert_allclose(rings.get_offsets(), points[table.outlier.values])
     (fit,) = ax.get_lines()

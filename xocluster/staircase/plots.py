@@ -221,10 +221,15 @@ def _sweep(table: xr.Dataset, ax: "Axes") -> None:
     right = ax.twinx()
     swept = {"min_points": "min_points", "window": "Window (dbar)"}
     along = table[draw_sweep(ax, scores, swept, right)]
-    right.legend(handles=[*ax.get_lines(), *right.get_lines()], fontsize="small")
+    # The counts' keys tell the settings' colours, so the other scores need one each.
+    counts = ax.get_lines()
+    labels = [str(line.get_label()) for line in counts] + list(scores)[1:]
+    right.legend(
+        [*counts, *right.get_lines()[:: len(counts)]], labels, fontsize="small"
+    )
     right.set_ylabel("Score")
     ax.set_ylabel("Number of layers")
     ax.locator_params(axis="y", integer=True)
     if along.max() > 10 * along.min():
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(LogFormatter())
+        ax.xaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())

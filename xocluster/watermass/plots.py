@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, Resolver, as_text, in_seconds
+from xocluster.cf import QUANTITIES, Names, Resolver, as_text, comparable_times
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.options import one_of
 from xocluster.plotting import (
@@ -144,7 +144,7 @@ def _station_line(samples: Samples, values: xr.Variable) -> StationLine | None:
     except MissingQuantityError:
         density = xr.Variable((), np.nan)
     time = samples.resolver.optional("time")
-    days = xr.Variable((), 0.0) if time is None else in_seconds(time) / 86_400
+    days = xr.Variable((), 0.0) if time is None else comparable_times(time) / 86_400
     table = pd.DataFrame(
         samples.rows([north, unbroken(east), depth, days, values, density]),
         columns=["latitude", "longitude", "depth", "days", "value", "density"],
