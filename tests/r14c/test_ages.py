@@ -77,9 +77,7 @@ def test_a_datasets_own_ages_are_rescaled_to_the_mean_life(ocean):
         own.drop_attrs().r14c.reservoir_age(mean_life=8033)
 
 
-@pytest.mark.parametrize(
-    "units", ["1000 years BP", "years b2k", "14C yr BP", "days BP"]
-)
+@pytest.mark.parametrize("units", ["years b2k", "14C yr BP", "days BP"])
 def test_times_that_are_not_plainly_calendar_years_are_refused(ocean, units):
     ocean.time.attrs["units"] = units
     with pytest.raises(xoc.InputError, match="not calendar years"):

@@ -1,6 +1,5 @@
 """Reservoir ages, from whichever form of radiocarbon a Dataset holds (Eqs. 5 and 6)."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +14,7 @@ from xocluster.cf import (
     Losses,
     Names,
     Resolver,
+    calendar_years_bp,
     checked_names,
     standardise,
 )
@@ -28,11 +28,6 @@ from xocluster.results import aligned, as_array, look_up, parameters_of
 
 AGES, DELTA, ATMOSPHERE = "reservoir_age", "delta14c", "atmospheric_delta14c"
 ERRORS, BRIDGED = "reservoir_age_error", "bridged"  # as `binned` gives them
-CALENDAR_UNITS = re.compile(
-    r"(cal(endar)?\W*)?((?P<thousands>k)?(years?|yrs?|a))?\W*(cal\W*)?"
-    r"(b\.?p\.?|before[ _](present|1950))",
-    re.IGNORECASE,
-)
 FORMS = (AGES, DELTA, "di14c")
 FIXED_AIR = "fixed_atmosphere"  # among the parameters of reservoir ages
 LEAST_SWING = 1.0  # ‰, of an atmosphere that is not fixed
@@ -155,17 +150,7 @@ def _atmosphere(resolver: Resolver, given: Any) -> xr.Variable:
 def years_before_present(resolver: Resolver) -> xr.Variable:
     """The times as calendar years before 1950, if that is what they are."""
     time = resolver.variable("time").compute()
-    stated = CALENDAR_UNITS.fullmatch(time.attrs.get("units", "").strip())
-    if stated is None:
-        name = resolver.source_name("time")
-        raise InputError(
-            f"The times in {name!r} ({time.attrs.get('units', 'dates')}) are not "
-            "calendar years before 1950. Assign such ages, with "
-            f"ds[{name!r}].attrs['units'] = 'years BP' or 'ka BP'."
-        )
-    # Rounded, since 16.1 ka is not quite 16,100 years in binary.
-    years = time.values * (1000 if stated["thousands"] else 1)
-    return xr.Variable(time.dims, years.round(2))
+    return calendar_years_bp(time, resolver.source_name("time"))
 
 
 def reservoir_age(
