@@ -71,7 +71,13 @@ def test_results_on_a_stacked_dimension_unstack_and_are_taken_back(method):
     xr.testing.assert_allclose(method.on(ds.assign(k=labels)).summary("k"), expected)
     if method.accessor != "watermass":
         assert levels <= set(xoc.match_labels(labels, labels).unstack(dim).dims)
-    calls = {} if method.accessor == "otse" else method.lazy  # which need a grid
+    calls = method.lazy
+    if method.accessor == "otse":  # whose other calls need a grid
+        calls = {
+            "thermocline": calls["thermocline"],
+            "surfaces": lambda ds: ds.otse.surfaces(labels),
+        }
+    calls = calls | {"resolve": xoc.resolve}
     for name, call in calls.items():
         result = call(ds)
         assert dim not in result.dims or levels <= set(result.unstack(dim).dims), name

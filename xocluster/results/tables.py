@@ -8,7 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Names, attribute, checked_names, coordinates_on, family
+from xocluster.cf import (
+    Names,
+    bounds_of,
+    checked_names,
+    coordinates_on,
+    family,
+    with_whole_stacks,
+)
 from xocluster.errors import InputError
 from xocluster.options import Swept
 from xocluster.version import __version__
@@ -95,9 +102,8 @@ def on_samples(
     own = {**variables, **(coords or {})}
     dims = {dim for variable in own.values() for dim in variable.dims}
     carried = {k: v for k, v in coordinates_on(ds, dims).items() if k not in own}
-    for variable in list(carried.values()):
-        bounds = attribute(variable, "bounds") or attribute(variable, "edges")
-        if bounds in ds.variables:
+    for name in carried.keys() & dims:
+        for bounds in bounds_of(ds, name):
             carried[bounds] = ds.variables[bounds].copy(deep=False)
             carried[bounds].encoding = {"_FillValue": None}
     return as_dataset(variables, coords or {}, title, attrs, carried)
@@ -112,7 +118,9 @@ def as_dataset(
 ) -> xr.Dataset:
     """A result that is ready to be written as CF, with any `carried` coordinates."""
     attrs = {"Conventions": "CF-1.11", "title": title, **attrs}
-    result = xr.Dataset(variables, {**(carried or {}), **coords}, attrs)
+    result = xr.Dataset(
+        *with_whole_stacks(variables, {**(carried or {}), **coords}), attrs
+    )
     for name in result.xindexes:
         variable = result.variables[name]
         if "_FillValue" not in variable.attrs:
