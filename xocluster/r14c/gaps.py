@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xocluster.kernels.bridging import fill_gaps
+
 LONGEST_GAP = 2000.0  # years between two ages, by default
 MOST_MISSING = 2  # steps in a row of a model's series, by default
 # The fewest steps on which two records are compared, by `normalize`.
@@ -19,21 +21,8 @@ class Bridging(NamedTuple):
 
     def fill(self, rows: np.ndarray) -> np.ndarray:
         """Interpolate in place, and say where."""
-        is_missing, n = np.isnan(rows), rows.shape[-1]
-        steps = np.arange(n)
-        before = np.maximum.accumulate(np.where(is_missing, -1, steps), axis=-1)
-        after = np.minimum.accumulate(np.where(is_missing, n, steps)[:, ::-1], axis=-1)
-        row, step = np.nonzero(is_missing & ~is_missing.all(axis=-1, keepdims=True))
-        early, late = before[row, step], after[:, ::-1][row, step]
-        is_end = (early < 0) | (late == n)
-        early, late = np.where(early < 0, late, early), np.where(late == n, early, late)
-        since = self.years[step] - self.years[early]
-        width = np.where(is_end, 2 * abs(since), self.years[late] - self.years[early])
-        share = since / np.where(width > 0, width, 1)
-        values = rows[row, early] + share * (rows[row, late] - rows[row, early])
-        is_short = (width <= self.max_gap * (1 + 1e-9)) & (self.holds_ends | ~is_end)
-        rows[row[is_short], step[is_short]] = values[is_short]
-        return is_missing & ~np.isnan(rows)
+        reach = self.max_gap * (1 + 1e-9)  # so that rounding does not lengthen a gap
+        return fill_gaps(self.years, rows, reach, holds_ends=self.holds_ends)
 
 
 def known_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
