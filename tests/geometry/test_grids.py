@@ -15,8 +15,8 @@ CELL = 4 * np.pi * EARTH_RADIUS**2 / (18 * 36)
 
 def areas(ds):
     resolver = Resolver(ds, ["temperature"], None)
-    found = find_grid(resolver, "temperature").areas
-    return xr.DataArray(found, {dim: ds[dim] for dim in found.dims})
+    cells = find_grid(resolver, "temperature").areas
+    return xr.DataArray(cells, {dim: ds[dim] for dim in cells.dims})
 
 
 def globe(lat=None, step=10.0):
@@ -93,11 +93,12 @@ def test_blanked_land_leaves_coastal_areas_alone(blank):
 
 
 def test_cell_measures_come_first():
+    whole = areas(globe())
     ds = globe().assign(
-        area=(("lon", "lat"), np.full((36, 18), 2.0), {"units": "km^2"})
+        area=(1.01e-6 * whole.T).assign_attrs(units="km^2"), areacello=whole
     )
     ds.temp.attrs["cell_measures"] = "area: area"
-    np.testing.assert_array_equal(areas(ds), 2e6)
+    np.testing.assert_allclose(areas(ds), 1.01 * whole, rtol=1e-12)
 
 
 def test_a_tripolar_grid_covers_the_ocean_once(data):
@@ -138,14 +139,14 @@ def test_a_models_own_cells_give_the_volumes(model):
     random, ds = np.random.default_rng(0), globe().expand_dims(depth=[5.0, 15, 25])
     area = areas(globe()) * random.uniform(0.7, 1.4, (18, 36))
     dz = ds.temp * random.uniform(6, 10, ds.temp.shape)
-    own = ds.assign(MODELS[model](area, dz))
+    stated = ds.assign(MODELS[model](area, dz))
     expected = (area * dz).sum().item()
     labels = xr.zeros_like(ds.temp, int)
-    for each in (own, own.chunk(depth=1), own.transpose()):
-        assert each.otse.summary(labels).volume.item() == pytest.approx(expected)
+    for layout in (stated, stated.chunk(depth=1), stated.transpose()):
+        assert layout.otse.summary(labels).volume.item() == pytest.approx(expected)
     fraction = xr.ones_like(ds.temp).expand_dims(source=1)
     mix = xr.Dataset({"fraction": fraction}, {"water_mass": ("source", ["all"])})
-    assert own.watermass.inventory(mix).volume.item() == pytest.approx(expected)
+    assert stated.watermass.inventory(mix).volume.item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("measures", ["", "area: areacello volume: volcello"])
@@ -170,9 +171,13 @@ def test_a_bent_grids_areas_lie_within_its_corners(order):
     north, east = np.meshgrid(edges[1:], edges[1:], indexing="ij")
     corners = {"lat": [south, south, north, north], "lon": [west, east, east, west]}
     ds = xr.Dataset({"temp": (("y", "x"), np.ones((5, 5)))})
-    for name, own in corners.items():
-        ds[f"{name}_ends"] = (("n", "y", "x"), np.array(own)[order])
-        ds.coords[name] = (("y", "x"), np.mean(own, axis=0), {"bounds": f"{name}_ends"})
+    for name, degrees in corners.items():
+        ds[f"{name}_ends"] = (("n", "y", "x"), np.array(degrees)[order])
+        ds.coords[name] = (
+            ("y", "x"),
+            np.mean(degrees, axis=0),
+            {"bounds": f"{name}_ends"},
+        )
     band = np.sin(np.radians(north)) - np.sin(np.radians(south))
     expected = EARTH_RADIUS**2 * band * np.radians(east - west)
     np.testing.assert_allclose(areas(ds), expected, rtol=1e-4)

@@ -1,4 +1,14 @@
-"""Where samples lie: profiles and casts, grids and their cells, and the sphere."""
+"""Where samples lie: profiles and casts, grids and their cells, and the sphere.
+
+profiles.py     finds the profiles in any layout, and sorts their samples
+casts.py        tells apart the casts in a flat table
+columns.py      runs work on each profile, and puts the results back
+grids.py        finds a grid, on the sphere or a plane, and orders its cells
+joins.py        finds a grid's gaps and its tripolar fold
+cell_sizes.py   gives edges, areas and thicknesses, from centres or as a file states
+stale_sizes.py  tells whether stated sizes are left from before a regridding
+sphere.py       converts places, unit vectors and distances
+"""
 
 from xocluster.geometry.casts import platform_columns
 from xocluster.geometry.cell_sizes import cell_edges, level_bounds, stated_areas

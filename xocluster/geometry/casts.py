@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Layout, attribute, find_name, of_producers, variables_of
+from xocluster.cf import Layout, find_name, of_producers, with_role
 from xocluster.errors import InputError
 
 NO_CAST = -1
-# Columns that number the casts, in lower case...
+# The columns that number the casts, in lower case.
 CAST_COLUMNS = (
     *("profile", "profile_id", "profile_index", "profile_number", "station"),
     *("station_id", *of_producers("cast_columns"), "cast", "cast_number"),
 )
-# ...and those within which such numbers start again.
+# The columns within which the numbers of casts start again.
 SERIES_COLUMNS = ("platform", "cruise", "cruise_id", *of_producers("series_columns"))
-# Those that name the float or the cruise.
+# The columns that name the float or the cruise.
 PLATFORM_COLUMNS = (*of_producers("platform_columns"), "platform", "cruise")
 # Pieces of one cast cover its range once; casts that overlap cover it more often.
 OVERLAP = 1.05
@@ -27,25 +27,27 @@ MOST_SWEEPS = 2.5
 
 def _columns(ds: xr.Dataset, names: Sequence[str], role: str) -> list[str]:
     """The variables that have one of `names`, and then those with a ``cf_role``."""
-    found = [find_name(ds, name) for name in names]
-    found += [n for n, v in variables_of(ds).items() if attribute(v, "cf_role") == role]
-    return [name for name in dict.fromkeys(found) if name]
+    named = [find_name(ds, name) for name in names]
+    return [name for name in dict.fromkeys([*named, *with_role(ds, role)]) if name]
 
 
 def platform_columns(ds: xr.Dataset) -> list[str]:
     """The variables that could name each sample's float or cruise, the best first."""
-    by_role = _columns(ds, (), "trajectory_id")
+    by_role = with_role(ds, "trajectory_id")
     return by_role + _columns(ds, PLATFORM_COLUMNS, "trajectory_id")[:1]
 
 
 def id_columns(ds: xr.Dataset, layout: Layout) -> list[str]:
     """The variables that together identify a cast; empty if none numbers them."""
-    numbers, series = (
-        # A dimension's own coordinate numbers rows, not casts.
-        [n for n in _columns(ds, *own) if layout.reaches(n) and (n,) != layout.dims]
-        for own in ((CAST_COLUMNS, "profile_id"), (SERIES_COLUMNS, "trajectory_id"))
+
+    def on_samples(names: list[str]) -> list[str]:
+        # A dimension's coordinate numbers rows, not casts.
+        return [n for n in names if layout.reaches(n) and (n,) != layout.dims]
+
+    numbers = on_samples(_columns(ds, CAST_COLUMNS, "profile_id"))
+    return (
+        numbers and on_samples(_columns(ds, SERIES_COLUMNS, "trajectory_id")) + numbers
     )
-    return numbers and series + numbers
 
 
 def number_casts(

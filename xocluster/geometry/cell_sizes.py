@@ -1,7 +1,9 @@
-"""The extent of cells: from their axes' bounds, or the places of their centres."""
+"""The sizes of cells: from their centres, their bounds, or what a file states."""
 
 import re
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ from xocluster.cf import (
     LENGTH,
     Resolver,
     attribute,
+    bounds_of,
+    cell_measure_of,
     conversion_for,
     find_name,
     of_producers,
@@ -18,40 +22,26 @@ from xocluster.cf import (
     unpacked,
     variables_of,
 )
+from xocluster.errors import InputError
 from xocluster.geometry.joins import GAP_STEPS, usual_steps
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
-from xocluster.parallel import decided
+from xocluster.geometry.stale_sizes import Fit, fit_of_sizes, fit_of_thickness
 
 # A step this many times the grid's usual one leads to a blanked position.
 STRAY_STEPS = 20.0
+# Bounds abut if they part or overlap by less than this share of a cell.
+ABUTTING = 0.01
+ON_EDGE = 0.1  # of a cell, within which a centre lies on an edge
+# Thicknesses are checked on at most this many rows, and as many columns.
+CHECKED_LINES = 48
 
 
-def stated_bounds(resolver: Resolver, axis: str) -> np.ndarray | None:
-    """The two ends of each cell of a resolved axis, if its file's still fit it."""
-    ds = resolver.ds
-    original = ds.variables[resolver.source_name(axis)]
-    for key in ("bounds", "edges"):
-        if (name := attribute(original, key)) in ds.variables and original.ndim == 1:
-            stated = ds.variables[name].transpose(
-                *original.dims, ..., missing_dims="ignore"
-            )
-            ends, centres = np.sort(stated.values.astype(float)), original.values
-            if ends.ndim == 1:  # edges, which stay as they were when the axis is cut
-                cell = np.searchsorted(ends, centres, side="right").clip(
-                    1, len(ends) - 1
-                )
-                ends = np.column_stack([ends[cell - 1], ends[cell]])
-            if ends.shape == (len(centres), 2) and _tile(ends, centres):
-                return ends
-    return None
+class StatedSize(NamedTuple):
+    """Sizes that a file holds, in a power of metres; NaN where it has none."""
 
-
-def _tile(ends: np.ndarray, centres: np.ndarray) -> bool:
-    """Whether cells hold their centres and abut, as after regridding they do not."""
-    rising = ends[np.argsort(centres)]
-    gaps = (rising[1:, 0] - rising[:-1, 1]) / np.diff(rising)[1:, 0]
-    is_tiling = not len(gaps) or (gaps.min() > -0.01 and np.median(gaps) < 0.01)
-    return bool(is_tiling and ((ends[:, 0] <= centres) & (centres <= ends[:, 1])).all())
+    values: xr.Variable
+    names: tuple[str, ...]  # of the variables that they come from
+    is_linked: bool = False  # whether ``cell_measures`` names them
 
 
 def cell_ends(centres: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,44 +86,80 @@ def axis_ends(centres: np.ndarray) -> np.ndarray:
 
 
 def curvilinear_areas(vectors: np.ndarray) -> np.ndarray:
-    """Areas on the unit sphere, from the steps to each centre's neighbours."""
+    """Areas on the unit sphere, from the steps to each centre's neighbours.
+
+    They are NaN where blanked positions leave a cell no step.
+    """
     across, along = (_centred_steps(vectors, axis) for axis in (0, 1))
     areas = np.linalg.norm(np.cross(across, along), axis=-1)
     if np.isnan(areas).all():  # a single row or column, whose cells count as squares
-        areas = np.fmax(*(np.sum(each**2, axis=-1) for each in (across, along)))
-    # A channel one cell wide, between blanked land, is like the rest of its row.
+        return np.fmax(np.sum(across**2, axis=-1), np.sum(along**2, axis=-1))
+    return areas
+
+
+def filled_by_row(areas: np.ndarray) -> np.ndarray:
+    """Give a cell without an area, as in a narrow channel, the median of its row."""
+    if not np.isnan(areas).any():
+        return areas
     table = pd.DataFrame(areas.T)
-    return (
-        table.fillna(table.median())
-        .fillna(table.stack().median())
-        .fillna(1)
-        .to_numpy()
-        .T
-    )
+    table = table.fillna(table.median()).fillna(table.stack().median())
+    return table.fillna(EARTH_RADIUS**2).to_numpy().T
 
 
 def _centred_steps(vectors: np.ndarray, axis: int) -> np.ndarray:
+    """The mean of the steps before and after each centre, but for one over a gap."""
     steps = np.diff(vectors, axis=axis, prepend=np.nan, append=np.nan)
     lengths = np.linalg.norm(steps, axis=-1, keepdims=True)
     usual = pd.Series(lengths[lengths > 0]).median()
     lengths[(lengths == 0) | (lengths > STRAY_STEPS * usual)] = np.nan
-    sides = [np.delete(each, end, axis) for each in (steps, lengths) for end in (-1, 0)]
-    shorter = np.fmin(*sides[2:])
-    is_sound = [length <= GAP_STEPS * shorter for length in sides[2:]]
-    total = sum(
-        np.where(sound, step, 0) for sound, step in zip(is_sound, sides, strict=False)
-    )
-    return total / np.where(np.isnan(shorter), np.nan, 1.0 * is_sound[0] + is_sound[1])
+    before, after = np.delete(lengths, -1, axis), np.delete(lengths, 0, axis)
+    shorter = np.fmin(before, after)
+    has_before, has_after = before <= GAP_STEPS * shorter, after <= GAP_STEPS * shorter
+    total = np.where(has_before, np.delete(steps, -1, axis), 0)
+    total += np.where(has_after, np.delete(steps, 0, axis), 0)
+    return total / np.where(np.isnan(shorter), np.nan, 1.0 * has_before + has_after)
 
 
-def stated_level_ends(resolver: Resolver) -> np.ndarray | None:
-    """The depths in metres of each level's top and bottom, if the file has them."""
-    original = resolver.ds.variables[resolver.source_name("depth")]
-    to_metres = conversion_for(attribute(original, "units") or "m", LENGTH)
-    ends = stated_bounds(resolver, "depth")
-    if resolver.variable("depth").ndim == 1 and to_metres and ends is not None:
-        return np.sort(np.abs(ends) * to_metres.scale)
+def stated_bounds(resolver: Resolver, axis: str) -> np.ndarray | None:
+    """The two ends of each cell of a resolved axis, if the file's still fit it."""
+    ds, source = resolver.ds, resolver.source_name(axis)
+    if ds.variables[source].ndim != 1:
+        return None
+    dims, centres = ds.variables[source].dims, ds.variables[source].values
+    for name in bounds_of(ds, source):
+        stated = ds.variables[name].transpose(*dims, ..., missing_dims="ignore")
+        ends = np.sort(stated.values.astype(float))
+        ends = _between_edges(centres, ends) if ends.ndim == 1 else ends
+        if ends.shape == (len(centres), 2) and _are_bounds_of(centres, ends):
+            return ends
     return None
+
+
+def _between_edges(centres: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The edges about each centre; NaN if the centres were moved onto the edges.
+
+    Edges have a dimension apart, so they stay as they were when the axis changes.
+    """
+    cell = np.searchsorted(edges, centres, side="right").clip(1, len(edges) - 1)
+    ends = np.column_stack([edges[cell - 1], edges[cell]])
+    margins = abs(ends - centres[:, None]).min(axis=1)
+    are_on_edges = (margins < ON_EDGE * np.diff(ends)[:, 0]).mean() > 0.5
+    is_changed = 1 < len(centres) != len(edges) - 1
+    return np.full_like(ends, np.nan) if is_changed and are_on_edges else ends
+
+
+def _are_bounds_of(centres: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether cells hold their centres, and abut but where some were left out."""
+    order = np.argsort(centres)
+    centres, (starts, stops) = centres[order].astype(float), ends[order].T
+    widths, gaps = stops - starts, starts[1:] - stops[:-1]
+    holds_centres = (starts <= centres) & (centres <= stops)
+    if not (holds_centres.all() and (gaps > -ABUTTING * widths[1:]).all()):
+        return False
+    if (gaps < ABUTTING * widths[1:]).all():
+        return True
+    before, after = cell_ends(centres, np.diff(centres))
+    return fit_of_sizes(widths, after - before) == Fit.FITS
 
 
 def level_bounds(
@@ -141,8 +167,12 @@ def level_bounds(
 ) -> tuple[xr.Variable, xr.Variable]:
     """The depths in metres of each cell's top and bottom."""
     depth = resolver.variable("depth")
-    if (ends := stated_level_ends(resolver)) is not None:
-        return xr.Variable(depth.dims, ends[:, 0]), xr.Variable(depth.dims, ends[:, 1])
+    source = resolver.ds.variables[resolver.source_name("depth")]
+    to_metres = conversion_for(attribute(source, "units") or "m", LENGTH)
+    ends = stated_bounds(resolver, "depth")
+    if depth.ndim == 1 and to_metres and ends is not None:
+        top, bottom = np.sort(np.abs(ends) * to_metres.scale).T
+        return xr.Variable(depth.dims, top), xr.Variable(depth.dims, bottom)
     return xr.apply_ufunc(
         _level_ends,
         depth.to_base_variable(),
@@ -156,7 +186,7 @@ def level_bounds(
 
 
 def _level_ends(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Halfway to the next level, and as far beyond the end ones, but not above 0."""
+    """The `cell_ends` of levels in any order. None reaches above the surface."""
     order = np.argsort(depth, axis=-1, kind="stable")
     rising = np.take_along_axis(depth, order, -1)
     top, bottom = cell_ends(rising, np.diff(rising.astype(float)))
@@ -165,106 +195,157 @@ def _level_ends(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.take_along_axis(top, back, -1), np.take_along_axis(bottom, back, -1)
 
 
-MOST_MISFIT = 1.5
-
-
 def stated_areas(
     resolver: Resolver, measured: str | None, dims: Collection[Hashable]
 ) -> xr.Variable | None:
     """The areas in m² that the `measured` quantity's ``cell_measures`` names."""
-    return _on(dims, _size(resolver, [_linked(resolver, measured, "area")], 2))
+    areas = linked_areas(resolver, measured, dims)
+    return areas and areas.values.fillna(0)
 
 
-def model_areas(resolver: Resolver, dims: Collection[Hashable]) -> xr.Variable | None:
-    """The areas in m² of a model's grid variables, which nothing need link to."""
-    names = _names(resolver, "cell_area", "cell_area")
-    if (areas := _size(resolver, names, 2)) is not None:
-        return _on(dims, areas)
+def linked_areas(
+    resolver: Resolver, measured: str | None, dims: Collection[Hashable]
+) -> StatedSize | None:
+    """The areas that the `measured` quantity's ``cell_measures`` names."""
+    return _as_map(_linked_size(resolver, measured, "area", 2), dims)
+
+
+def model_areas(resolver: Resolver, dims: Collection[Hashable]) -> StatedSize | None:
+    """The areas in a model's grid variables, which nothing need link to."""
+    if areas := _size(resolver, _names(resolver, "cell_area", "cell_area"), 2):
+        return _as_map(areas, dims)
     for rule, power in (("cell_sides", 1), ("inverse_sides", -1)):
-        sides = [_size(resolver, [name], power) for name in _names(resolver, rule)]
-        if len(found := [side**power for side in sides if side is not None]) == 2:
-            return _on(dims, found[0] * found[1])
+        sizes = (_size(resolver, [name], power) for name in _names(resolver, rule))
+        if len(sides := [side for side in sizes if side]) == 2:
+            x, y = sides
+            product = x.values**power * y.values**power
+            return _as_map(StatedSize(product, x.names + y.names), dims)
     return None
 
 
-def corner_areas(resolver: Resolver, dims: Collection[Hashable]) -> xr.Variable | None:
-    """The areas in m² within each cell's four corners, from CF's ``bounds``."""
-    ds, corners = resolver.ds, []
+def corner_areas(resolver: Resolver, dims: Collection[Hashable]) -> StatedSize | None:
+    """The areas within each cell's four corners, from CF's ``bounds``."""
+    ds, names, corners = resolver.ds, [], []
     for axis in ("latitude", "longitude"):
-        name = attribute(ds.variables[resolver.source_name(axis)], "bounds")
-        if name not in ds.variables or not set(dims) < set(ds[name].dims):
+        name = next(iter(bounds_of(ds, resolver.source_name(axis))), None)
+        if name is None or not set(dims) < set(ds[name].dims):
             return None
+        names.append(name)
         corners.append(unpacked(ds, name).transpose(*dims, ...).values.astype(float))
-    if any(each.shape[2:] != (4,) for each in corners):
+    if any(degrees.shape[2:] != (4,) for degrees in corners):
         return None
     a, b, c, d = np.moveaxis(unit_vectors(*corners), 2, 0)
     # The diagonals span the most, in whichever order the corners are listed.
     pairs = ((c - a, d - b), (b - a, d - c), (d - a, c - b))
     spans = [np.linalg.norm(np.cross(*pair), axis=-1) for pair in pairs]
-    return _on(dims, xr.Variable(dims, EARTH_RADIUS**2 * np.max(spans, axis=0) / 2))
+    areas = xr.Variable(dims, EARTH_RADIUS**2 * np.max(spans, axis=0) / 2)
+    return _as_map(StatedSize(areas, tuple(names)), dims)
 
 
-def stated_thickness(
+def cell_thickness(
     resolver: Resolver,
     measured: str | None,
     level: Hashable,
     areas: xr.Variable,
-    spacing: xr.Variable,
+    order: Mapping[Hashable, np.ndarray],
 ) -> xr.Variable:
-    """Each cell's own volume over its area, in m; or else the levels' `spacing`."""
-    linked = _linked(resolver, measured, "volume")
-    names = [linked, *_names(resolver, "cell_volume", "ocean_volume")]
-    own = _size(resolver, names, 3, level)
-    if own is not None and set(areas.dims) <= set(own.dims):
-        test = fit_the_axes if linked is None else are_unchanged
-        return _if_fitting(own / areas.where(areas > 0), spacing, test)
-    own = _size(resolver, _names(resolver, "thickness", "cell_thickness"), 1, level)
-    if own is not None:
-        return _if_fitting(own, spacing)
-    own = _size(resolver, _names(resolver, "level_thickness"), 1, level)
-    own = (
-        parametric_thickness(resolver.ds, resolver.layout, level)
-        if own is None
-        else own
-    )
-    own = spacing if own is None else _if_fitting(own, spacing)
-    share = _size(resolver, _names(resolver, "wet_share"), 0, level)
-    return own if share is None else own * share.fillna(1)
+    """Each cell's volume over its area, in m: as stated, or else as the levels lie.
 
-
-def fit_the_axes(ratios: np.ndarray) -> bool:
-    """Whether stated sizes are the cells', from their ratios to those of the axes.
-
-    Thinning and regridding leave the old ones behind.
+    `order` puts the neighbours on the dimensions of the `areas` side by side.
     """
-    return not len(ratios) or bool(1 / MOST_MISFIT < np.median(ratios) < MOST_MISFIT)
+    top, bottom = level_bounds(resolver, level)
+    spacing = bottom - top
+    depth = resolver.variable("depth").to_base_variable()
+    if_fitting = partial(_if_fitting, spacing, depth, areas, level=level, order=order)
+    volumes = _linked_size(resolver, measured, "volume", 3, level) or _size(
+        resolver, _names(resolver, "cell_volume", "ocean_volume"), 3, level
+    )
+    if volumes and set(areas.dims) <= set(volumes.values.dims):
+        heights = volumes._replace(values=volumes.values / areas.where(areas > 0))
+        return if_fitting(heights, is_of_volumes=True)
+    names = _names(resolver, "thickness", "cell_thickness")
+    if of_cells := _size(resolver, names, 1, level):
+        return if_fitting(of_cells)
+    if of_levels := _size(resolver, _names(resolver, "level_thickness"), 1, level):
+        whole = if_fitting(of_levels)
+    elif (faces := parametric_thickness(resolver.ds, resolver.layout, level)) is None:
+        whole = spacing
+    else:
+        whole = if_fitting(StatedSize(faces, ()))
+    wet_share = _size(resolver, _names(resolver, "wet_share"), 0, level)
+    return whole * wet_share.values.fillna(1) if wet_share else whole
 
 
-def are_unchanged(ratios: np.ndarray) -> bool:
-    """The laxer test for sizes that a variable links to: not all off by one factor."""
-    if not len(ratios):
-        return True
-    low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-    is_off = 1e-4 < median < 1 / MOST_MISFIT or 2 * MOST_MISFIT < median < 1e4
-    return not (is_off and high < 1.1 * low)
+def is_usable(fit: Fit, names: tuple[str, ...], is_linked: bool) -> bool:
+    """Whether to use stated sizes. Unclear ones need ``cell_measures`` to name them."""
+    if fit == Fit.UNCLEAR and not is_linked:
+        raise InputError(
+            f"The cell sizes in {' and '.join(map(repr, names))} do not match the "
+            "grid. They may be those of partly dry cells, or be left from before the "
+            "data were regridded. To use the grid's sizes, pass "
+            f"ds.drop_vars({list(names)}). To keep these, name the cells' areas or "
+            "volumes in the data variable's cell_measures attribute, as in "
+            "'area: areacello volume: volcello'."
+        )
+    return fit != Fit.STALE
 
 
 def _if_fitting(
-    own: xr.Variable,
     spacing: xr.Variable,
-    test: Callable[[np.ndarray], bool] = fit_the_axes,
+    depth: xr.Variable,
+    areas: xr.Variable,
+    stated: StatedSize,
+    *,
+    level: Hashable,
+    order: Mapping[Hashable, np.ndarray],
+    is_of_volumes: bool = False,
 ) -> xr.Variable:
-    ratios = own / spacing.where(spacing > 0)
-    fits = decided(ratios, lambda values: int(test(values)))
-    return own.where(fits == 1).fillna(spacing)
+    """The stated thickness at each time when it fits, and else the `spacing`.
+
+    The same columns are checked whatever the chunks, and lazily on dask input.
+    """
+    checked = {
+        dim: positions[:: -(-len(positions) // CHECKED_LINES)]
+        for dim, positions in order.items()
+    }
+    variables = (stated.values, spacing, depth, areas.where(areas > 0))
+    samples = [v.isel(checked, missing_dims="ignore") for v in variables]
+    dims = [level, *order]
+    sizes = {d: max(sample.sizes.get(d, 1) for sample in samples) for d in dims}
+    follows_cells = bool(set(depth.dims) & set(order))
+    names, is_linked = stated.names, stated.is_linked
+
+    def is_step_usable(*columns: np.ndarray) -> bool:
+        fit = fit_of_thickness(
+            *columns, is_of_volumes=is_of_volumes, follows_cells=follows_cells
+        )
+        return is_usable(fit, names, is_linked)
+
+    fits = xr.apply_ufunc(
+        is_step_usable,
+        *(sample.set_dims(sizes | dict(sample.sizes)) for sample in samples),
+        input_core_dims=[dims] * len(samples),
+        vectorize=True,
+        dask="parallelized",
+        output_dtypes=[bool],
+        dask_gufunc_kwargs={"allow_rechunk": True},
+        keep_attrs=False,
+    )
+    return stated.values.where(fits).fillna(spacing)
 
 
-def _linked(resolver: Resolver, measured: str | None, measure: str) -> str | None:
+def _linked_size(
+    resolver: Resolver,
+    measured: str | None,
+    measure: Literal["area", "volume"],
+    power: int,
+    along: Hashable | None = None,
+) -> StatedSize | None:
     if measured is None:
         return None
-    source = resolver.ds.variables[resolver.source_name(measured)]
-    named = re.search(rf"{measure}:\s*(\S+)", attribute(source, "cell_measures"))
-    return named[1] if named and named[1] in resolver.ds.variables else None
+    name = cell_measure_of(resolver.ds, resolver.source_name(measured), measure)
+    size = _size(resolver, [name], power, along)
+    return size and size._replace(is_linked=True)
 
 
 def _names(resolver: Resolver, rule: str, standard_name: str = "") -> list[str | None]:
@@ -274,7 +355,7 @@ def _names(resolver: Resolver, rule: str, standard_name: str = "") -> list[str |
         for name, variable in variables_of(resolver.ds).items()
         if standard_name and attribute(variable, "standard_name") == standard_name
     ]
-    return [*(find_name(resolver.ds, each) for each in of_producers(rule)), *described]
+    return [*(find_name(resolver.ds, name) for name in of_producers(rule)), *described]
 
 
 def _size(
@@ -282,28 +363,27 @@ def _size(
     names: Iterable[str | None],
     power: int,
     along: Hashable | None = None,
-) -> xr.Variable | None:
-    """The first variable that fits the samples, in metres to the `power`."""
+) -> StatedSize | None:
+    """The first variable that lies on the samples, in metres to the `power`."""
     for name in filter(None, names):
         if not resolver.layout.reaches(name):
             continue
-        own = resolver.layout.place(unpacked(resolver.ds, name)).to_base_variable()
-        length = re.sub(
-            r"[\s^*]*-?\d$", "", attribute(resolver.ds[name].variable, "units")
-        )
+        size = resolver.layout.place(unpacked(resolver.ds, name)).to_base_variable()
+        units = attribute(resolver.ds.variables[name], "units")
+        length = re.sub(r"[\s^*]*-?\d$", "", units)
         to_metres = conversion_for(length if length and power else "m", LENGTH)
-        if to_metres and (along is None or along in own.dims):
-            own = own.astype(float)
-            return own.where((own > 0) & (own < np.inf)) * to_metres.scale**power
+        if to_metres and (along is None or along in size.dims):
+            size = size.astype(float)
+            size = size.where((size > 0) & (size < np.inf))
+            return StatedSize(size * to_metres.scale**power, (name,))
     return None
 
 
-def _on(dims: Collection[Hashable], areas: xr.Variable | None) -> xr.Variable | None:
-    """Areas in memory, with 0 for those that are missing; None if all of them are."""
-    if areas is None or not set(dims) <= set(areas.dims):
+def _as_map(areas: StatedSize | None, dims: Collection[Hashable]) -> StatedSize | None:
+    """The areas in memory, on `dims` alone; None if all of them are missing."""
+    if areas is None or not set(dims) <= set(areas.values.dims):
         return None
     # Joining a model's files along time repeats its grid.
-    areas = (
-        areas.fillna(0).max([dim for dim in areas.dims if dim not in dims]).compute()
-    )
-    return areas if areas.any() else None
+    repeats = [dim for dim in areas.values.dims if dim not in dims]
+    values = areas.values.fillna(0).max(repeats).compute()
+    return areas._replace(values=values.where(values > 0)) if values.any() else None

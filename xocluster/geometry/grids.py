@@ -1,11 +1,12 @@
-"""The geometry of a grid: its axes, their order, its seam, and its cells."""
+"""Grids on the sphere or on a plane: their axes, their order, and their cells."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xocluster.cf import (
@@ -18,16 +19,16 @@ from xocluster.cf import (
 )
 from xocluster.errors import InputError
 from xocluster.geometry.cell_sizes import (
-    are_unchanged,
+    StatedSize,
     axis_ends,
+    cell_thickness,
     corner_areas,
     curvilinear_areas,
-    fit_the_axes,
-    level_bounds,
+    filled_by_row,
+    is_usable,
+    linked_areas,
     model_areas,
-    stated_areas,
     stated_bounds,
-    stated_thickness,
 )
 from xocluster.geometry.joins import (
     SEAM_STEPS,
@@ -37,10 +38,16 @@ from xocluster.geometry.joins import (
     usual_steps,
 )
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
+from xocluster.geometry.stale_sizes import Fit, fit_of_sizes
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
-PROBED_ROWS = 40
+PROBED_ROWS = 40  # on which two columns are compared
+# The share to which an idealised model's areas match those of square degrees.
+FLAT_TOLERANCE = 0.001
+# Stated areas may add up to this many times the grid's. A few cells make far more if
+# their corners were averaged across the date line.
+MOST_COVER = 1.25
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,8 @@ class Grid:
         rows, columns = map(np.arange, north.shape)
         first, last = north.mean([self.dims[1]]).values[[0, -1]]
         rows = rows[::-1] if first > last else rows  # so that a fold comes last
-        # With a copy at each end, it is the outer two columns that files mask.
+        # If each end copies a column of the other, files mask the outer two. So the
+        # first goes last, where it counts as a repeat.
         if len(columns) > 4 and all(
             (abs(v.values[:, :2] - v.values[:, -2:]) % 360 < 1e-4).mean() > 0.9
             for v in (north, east)
@@ -89,8 +97,8 @@ class Grid:
     def _centres(self) -> list[np.ndarray]:
         sizes = {dim: len(self.order[dim]) for dim in self.dims}
         return [
-            each.set_dims(sizes).isel(self.order).values
-            for each in (self.north, self.east)
+            axis.set_dims(sizes).isel(self.order).values
+            for axis in (self.north, self.east)
         ]
 
     @cached_property
@@ -103,7 +111,7 @@ class Grid:
 
     @cached_property
     def originals(self) -> np.ndarray:
-        """For each column in `order`, its own position, or that which it repeats."""
+        """For each column in `order`, the position of the first in that place."""
         originals = np.arange(self.vectors.shape[1])
         rows = self.vectors[:: len(self.vectors) // PROBED_ROWS + 1]
         for last in range(max(len(originals) - MOST_OVERLAP, 1), len(originals)):
@@ -114,7 +122,7 @@ class Grid:
 
     @property
     def n_columns(self) -> int:
-        """The columns without those that repeat the first ones."""
+        """The number of columns, without those that repeat the first ones."""
         return int(self.originals.max()) + 1
 
     @cached_property
@@ -132,17 +140,17 @@ class Grid:
     def gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row and each column, whether the next is no neighbour of it.
 
-        The first column is the next of the last.
+        The last column is followed by the first.
         """
-        own = self.vectors[:, : self.n_columns]
-        found = [gaps_along(own, 0, is_ring=False)]
-        found.append(gaps_along(own, 1, is_ring=self.is_global))
-        for axis, is_gap in enumerate(found):
+        vectors = self.vectors[:, : self.n_columns]
+        after_row = gaps_along(vectors, 0, is_ring=False)
+        after_column = gaps_along(vectors, 1, is_ring=self.is_global)
+        for axis, is_gap in enumerate((after_row, after_column)):
             if (ends := self._stated_ends(axis)) is not None:
                 ends = ends[: len(is_gap)]
                 apart = (ends[1:, 0] - ends[:-1, 1] + 180) % 360 - 180
                 is_gap[:-1] = apart > 0.1 * np.diff(ends)[:-1, 0]
-        return found[0], found[1]
+        return after_row, after_column
 
     @cached_property
     def fold(self) -> Fold | None:
@@ -165,36 +173,56 @@ class Grid:
     def areas(self) -> xr.Variable:
         """Each cell's area in m²; 0 in a cell that repeats another."""
         areas = self._sorted_areas()
-        is_own = np.zeros(areas.shape, dtype=bool)
-        is_own[:, : self.n_columns] = ~self.fold.repeats(len(areas)) if self.fold else 1
-        return self.restored(np.where(is_own, areas, 0))
+        is_counted = np.zeros(areas.shape, dtype=bool)
+        is_counted[:, : self.n_columns] = (
+            ~self.fold.repeats(len(areas)) if self.fold else 1
+        )
+        return self.restored(np.where(is_counted, areas, 0))
 
     def thickness(self, level: Hashable) -> xr.Variable:
         """Each cell's volume over its area, in m."""
-        top, bottom = level_bounds(self.resolver, level)
-        sizes = self.areas, bottom - top
-        return stated_thickness(self.resolver, self.measured, level, *sizes)
+        return cell_thickness(
+            self.resolver, self.measured, level, self.areas, self.order
+        )
 
     def _sorted_areas(self) -> np.ndarray:
-        """The file's own, if they still fit the grid; else from the cells' centres."""
-        areas = (
+        """The first stated areas that still fit the grid, or else those of its axes."""
+        of_grid = (
             self._rectilinear_areas()
             if self.is_rectilinear
             else EARTH_RADIUS**2 * curvilinear_areas(self.vectors)
         )
-        linked = partial(stated_areas, self.resolver, self.measured, self.dims)
-        of_model = partial(model_areas, self.resolver, self.dims)
-        for find in (linked, of_model, self._corner_areas):
-            if (stated := find()) is None:
-                continue
-            own = stated.transpose(*self.dims).isel(self.order).values
-            is_known = (own > 0) & (areas > 0) & self.has_areas
-            test = are_unchanged if find is linked else fit_the_axes
-            if test(own[is_known] / areas[is_known]):
-                return own if find is linked else np.where(own > 0, own, areas)
-        return areas
+        filled = filled_by_row(of_grid)
+        for stated in filter(None, self._stated_areas()):
+            areas = stated.values.transpose(*self.dims).isel(self.order).values
+            fit = self._fit(areas, of_grid, filled.sum())
+            if is_usable(fit, stated.names, stated.is_linked):
+                return np.where(
+                    np.isnan(areas), 0 if stated.is_linked else filled, areas
+                )
+        return filled
 
-    def _corner_areas(self) -> xr.Variable | None:
+    def _stated_areas(self) -> Iterator[StatedSize | None]:
+        """Each source of areas, the best first."""
+        yield linked_areas(self.resolver, self.measured, self.dims)
+        yield model_areas(self.resolver, self.dims)
+        yield self._corner_areas()
+
+    def _fit(self, areas: np.ndarray, of_grid: np.ndarray, total: float) -> Fit:
+        """Judge stated areas by those of the grid's cells, and by its `total`."""
+        if not self.has_areas:
+            return Fit.FITS
+        of_grid = np.where(of_grid > 0, of_grid, np.nan)
+        is_too_much = np.nansum(areas) > MOST_COVER * total
+        fit = Fit.STALE if is_too_much else fit_of_sizes(areas, of_grid)
+        if fit == Fit.FITS:
+            return fit
+        # On a beta plane, as in NEMO's GYRE, a degree east is as long as one north.
+        cos_latitude = np.hypot(self.vectors[..., 0], self.vectors[..., 1])
+        misfits = pd.Series(abs(areas * cos_latitude / of_grid - 1).ravel()).dropna()
+        return Fit.FITS if misfits.median() < FLAT_TOLERANCE else fit
+
+    def _corner_areas(self) -> StatedSize | None:
         return None if self.is_rectilinear else corner_areas(self.resolver, self.dims)
 
     def _stated_ends(self, axis: int) -> np.ndarray | None:
@@ -237,8 +265,8 @@ def find_grid(resolver: Resolver, measured: str | None = None) -> Grid | None:
     grid = Grid(resolver, north, east, (dims[0], dims[1]), measured)
     if north.ndim == 1 or min(north.shape) < 2:
         return grid
-    if any(each.min() == each.max() for each in (north, east)):
-        return None  # an idealised model's, which only set its Coriolis parameter
+    if any(axis.min() == axis.max() for axis in (north, east)):
+        return None  # An idealised model's one latitude only sets its rotation.
     # Rows run round the globe if they can, and else the way that longitude changes.
     turned = replace(grid, dims=grid.dims[::-1])
     if grid.is_global != turned.is_global:
@@ -256,6 +284,7 @@ def _is_list(ds: xr.Dataset, latitude: xr.Variable) -> bool:
 
 
 def _turning(longitude: xr.Variable, dim: Hashable) -> float:
+    """The usual step in longitude along `dim`, in degrees."""
     steps = np.diff(longitude.values, axis=longitude.get_axis_num(dim))
     return float(np.nanmedian(np.abs((steps + 180) % 360 - 180)))
 
@@ -290,7 +319,7 @@ class Plane(Grid):
 
     @cached_property
     def vectors(self) -> np.ndarray:
-        y, x = (each / EARTH_RADIUS for each in self._centres)
+        y, x = (metres / EARTH_RADIUS for metres in self._centres)
         return np.stack([x, y, np.ones_like(x)], axis=-1)
 
     @cached_property
@@ -303,7 +332,7 @@ class Plane(Grid):
 
     def _rectilinear_areas(self) -> np.ndarray:
         y, x = self._centres
-        return np.outer(*(np.diff(axis_ends(each)) for each in (y[:, 0], x[0])))
+        return np.outer(np.diff(axis_ends(y[:, 0])), np.diff(axis_ends(x[0])))
 
     def _stated_ends(self, axis: int) -> None:
         return None
@@ -337,8 +366,9 @@ def _axis(resolver: Resolver, letter: str) -> xr.Variable | None:
         if not (is_axis and variable.ndim and resolver.layout.reaches(name)):
             continue
         if to_metres := conversion_for(attribute(variable, "units"), LENGTH):
-            own = resolver.layout.place(unpacked(resolver.ds, name))
-            if own.isnull().any():
+            distance = resolver.layout.place(unpacked(resolver.ds, name))
+            if distance.isnull().any():
                 raise InputError(f"The grid's {name!r} has gaps. Fill them in.")
-            return xr.Variable(own.dims, own.values * to_metres.scale, {"units": "m"})
+            metres = distance.values * to_metres.scale
+            return xr.Variable(distance.dims, metres, {"units": "m"})
     return None

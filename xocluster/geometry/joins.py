@@ -1,4 +1,4 @@
-"""Where a grid's neighbours are not those on the sphere: its gaps, and its fold."""
+"""Gaps, which part neighbouring cells of a grid, and folds, which join distant ones."""
 
 from functools import partial
 from typing import NamedTuple
@@ -8,15 +8,17 @@ import numpy as np
 # A step this many times as long as those around it crosses a dropped row or column.
 GAP_STEPS = 1.8
 STEPS_AROUND = 3  # on each side
-LEAST_RECURRING = 4
+LEAST_RECURRING = 4  # times, for odd steps to be a pattern and not gaps
 # Cells across a seam or a fold meet if they lie within this many steps of each other.
 SEAM_STEPS = 1.5
-COINCIDING = 0.05  # steps
-LEAST_MEETING, LEAST_SHARE, N_PROBES = 4, 0.8, 16
+COINCIDING = 0.05  # steps, within which two cells are one
+LEAST_MEETING = 4  # probed cells that must meet their images across a fold
+LEAST_SHARE = 0.8  # of the cells along a gap or a fold, that must show it
+N_PROBES = 16  # lines that are searched for gaps
 
 
 def usual_steps(steps: np.ndarray, *, is_ring: bool = False) -> np.ndarray:
-    """The lengths of an axis's steps, with that of those around it for each gap."""
+    """The lengths of an axis's steps, where a gap counts as a step like those near."""
     if len(steps) < 2:
         return steps
     padded = (
@@ -49,7 +51,7 @@ def gaps_along(vectors: np.ndarray, axis: int, *, is_ring: bool) -> np.ndarray:
     lines = lines[:: len(lines) // N_PROBES + 1]
     lengths = np.linalg.norm(np.roll(lines, -1, axis=1) - lines, axis=-1)
     lengths = np.where(lengths > 0, lengths, np.nan)[:, : None if is_ring else -1]
-    is_long = [own > usual_steps(own, is_ring=is_ring) for own in lengths]
+    is_long = [steps > usual_steps(steps, is_ring=is_ring) for steps in lengths]
     # Blanked land makes long steps too, but a gap runs through the whole grid.
     is_gap = np.sum(is_long, axis=0) > LEAST_SHARE * np.sum(lengths > 0, axis=0)
     return is_gap if is_ring else np.r_[is_gap, True]
@@ -97,18 +99,18 @@ def find_fold(vectors: np.ndarray, *, wraps: bool) -> Fold | None:
 
 
 def _meet(
-    vectors: np.ndarray, pivot: int, own: np.ndarray, others: np.ndarray
+    vectors: np.ndarray, pivot: int, columns: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
-    """How far the last row's cells are from their images; infinite if they are none.
+    """How far the last row's cells are from their images; infinite for no image.
 
     An image coincides with its cell, or is its neighbour if no row repeats; and the
     columns of the two run towards each other.
     """
     last = len(vectors) - 1
     row = min(pivot - last, last)
-    heading = vectors[last, own] - vectors[last - 1, own]
+    heading = vectors[last, columns] - vectors[last - 1, columns]
     their_heading = vectors[row, others] - vectors[max(row - 1, 0), others]
-    apart = np.linalg.norm(vectors[last, own] - vectors[row, others], axis=-1)
+    apart = np.linalg.norm(vectors[last, columns] - vectors[row, others], axis=-1)
     reach = np.linalg.norm(heading, axis=-1) * (
         SEAM_STEPS if pivot > 2 * last else COINCIDING
     )

@@ -1,0 +1,67 @@
+"""Cell sizes that a regridding left behind change no accessor's numbers."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from xocluster.geometry import EARTH_RADIUS
+
+# Each spaces the rows unevenly, so that stale areas would also change the shares.
+CHANGES = {
+    "interp": lambda ds: ds.interp(
+        lat=np.r_[10:30:1.8, 30:48:2.2], depth=np.arange(10, 390, 21.0)
+    ),
+    "isel": lambda ds: ds.isel(lat=np.r_[:8, 8:20:2], depth=slice(None, None, 2)),
+}
+
+
+@pytest.fixture(scope="module")
+def sea():
+    """Warm water in the south, on cells of 2 degrees by 20 m that state their sizes."""
+    ds = xr.Dataset(
+        coords={
+            "depth": np.arange(10, 400, 20.0),
+            "lat": np.arange(10, 50, 2.0),
+            "lon": np.arange(0, 12, 2.0),
+        }
+    )
+    temperature = 5 + (60 - ds.lat) / 3 * np.exp(-ds.depth / 200) + ds.lon / 50
+    area = (EARTH_RADIUS * np.radians(2)) ** 2 * np.cos(np.radians(ds.lat + 0 * ds.lon))
+    linked = {"cell_measures": "area: areacello"}
+    return ds.assign(
+        temperature=temperature.assign_attrs(linked, units="degC"),
+        salinity=(34 + temperature / 20).assign_attrs(linked),
+        reservoir_age=(300 + 10 * ds.lat + ds.lon).assign_attrs(linked, units="years"),
+        areacello=area.assign_attrs(units="m2"),
+        thkcello=(20 + 0 * temperature).assign_attrs(units="m"),
+    )
+
+
+def otse(ds):
+    return ds.otse.summary((ds.temperature > 10).astype("int32")).volume
+
+
+def watermass(ds):
+    warm = (ds.temperature - 5) / 20
+    fraction = xr.concat([warm, 1 - warm], "source")
+    mix = xr.Dataset({"fraction": fraction}, {"water_mass": ("source", ["a", "b"])})
+    return ds.watermass.inventory(mix).volume
+
+
+def signature(ds):
+    labels = (ds.lat + 0 * ds.lon > 30).astype("int32")
+    return ds.signature.summary(labels).share
+
+
+def r14c(ds):
+    ds = ds.drop_vars(["temperature", "salinity"]).isel(depth=0)
+    return ds.r14c.summary((ds.lat + 0 * ds.lon > 30).astype("int32")).area
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("call", [otse, watermass, signature, r14c])
+def test_stale_sizes_give_way_to_the_grids(sea, call, change):
+    regridded = CHANGES[change](sea)
+    expected = call(regridded.drop_vars(["areacello", "thkcello"]))
+    np.testing.assert_allclose(call(regridded), expected)
+    np.testing.assert_allclose(call(regridded.chunk(lat=7)), expected)
