@@ -12,6 +12,8 @@ import pytest
 import xarray as xr
 from distributed import Worker, get_worker
 
+import xocluster as xoc
+
 # For input that loses over a tenth of its samples; the contract tests that warning.
 lossy = pytest.mark.filterwarnings("ignore:Left out")
 # For contract tests whose path through blocks is tried by another test.
@@ -50,7 +52,7 @@ def no_computing():
 
 def in_blocks_of(n_values):
     """Make small input take the path that large input takes."""
-    return dask.config.set({"xocluster.block-values": n_values})
+    return xoc.set_options(block_size=n_values)
 
 
 def cf_errors(ds, folder):

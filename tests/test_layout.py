@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def test_imports_point_down_and_go_through_a_packages_surface():
         ["samples"],
         ACCESSORS,
         *([name] for name in SHARED),
-        ["kernels", "options", "docstrings"],
+        ["kernels", "options", "stats"],
         ["errors", "version"],
     ]
     depth = {part: n for n, parts in enumerate(tiers) for part in parts}
@@ -71,6 +72,26 @@ def test_every_method_has_the_same_files(method):
     if hasattr(getattr(xr.Dataset, method), "sweep"):
         expected.add("sweep")
     assert expected <= {path.stem for path in (ROOT / method).iterdir()}
+
+
+def nodes(*kinds):
+    """Each node of these kinds in the source, with its file."""
+    for path in ROOT.rglob("*.py"):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        yield from ((node, path) for node in ast.walk(tree) if isinstance(node, kinds))
+
+
+def test_no_class_name_means_two_things():
+    names = Counter(node.name for node, _ in nodes(ast.ClassDef))
+    assert {name for name, count in names.items() if count > 1} == {"Options"}
+
+
+def test_no_private_name_is_imported_from_a_library():
+    for node, path in nodes(ast.ImportFrom):
+        parts = [*node.module.split("."), *(alias.name for alias in node.names)]
+        assert not any(re.fullmatch(r"_[a-zA-Z].*|.*[^_]_", part) for part in parts), (
+            path
+        )
 
 
 def test_no_test_imports_a_private_name():

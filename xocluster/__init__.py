@@ -7,6 +7,7 @@ and ``.r14c`` to every ``xarray.Dataset``.
 from xocluster import otse, r14c, samples, signature, staircase, watermass
 from xocluster.errors import DataWarning, InputError
 from xocluster.io import open_argo, open_itp, open_table, read_curve, write_curve
+from xocluster.options import set_options
 from xocluster.r14c.calibration import calibrate
 from xocluster.r14c.local_offsets import delta_r
 from xocluster.results import match_labels, resolve
@@ -27,6 +28,7 @@ __all__ = [
     "read_curve",
     "resolve",
     "samples",
+    "set_options",
     "signature",
     "staircase",
     "watermass",

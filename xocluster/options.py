@@ -1,13 +1,16 @@
-"""Checks of the options that users pass, and the dataclass that runs them."""
+"""The limits that `set_options` holds, and the checks of each call's options."""
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
+import dask.config
+import dask.utils
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -16,6 +19,67 @@ from xocluster.errors import InputError
 
 MOST_VALUES = 10_000  # in a list
 Check = Callable[[str, Any], Any]  # from an option's name and value, to the value
+
+
+def set_options(
+    *, memory_limit: float | str | None = None, block_size: int | None = None
+) -> AbstractContextManager:
+    """Change the limits that all calls share, for good or within a ``with`` block.
+
+    Neither changes a result. They are kept in dask's configuration, so a local
+    cluster that is started afterwards has them too.
+
+    Parameters
+    ----------
+    memory_limit : float or str, optional
+        The most that a call may hold in memory, in bytes or as in ``"32 GB"``. Work
+        that would take more is refused at once. At first it is 8 GB.
+    block_size : int, optional
+        How many values make a block. Large input that is not chunked is worked
+        through a block at a time. At first it is a million.
+
+    Returns
+    -------
+    context manager
+        Leaving it puts the earlier limits back.
+
+    Examples
+    --------
+    >>> import xocluster as xoc
+    >>> with xoc.set_options(memory_limit="32 GB"):
+    ...     sea = xoc.samples.thermocline()
+    """
+    settings: dict[str, float] = {}
+    if memory_limit is not None:
+        settings["xocluster.memory-limit"] = _bytes("memory_limit", memory_limit)
+    if block_size is not None:
+        settings["xocluster.block-values"] = whole_number(
+            "block_size", block_size, least=1
+        )
+    return dask.config.set(settings)
+
+
+def memory_limit() -> float:
+    """The most bytes that a call may hold."""
+    return dask.config.get("xocluster.memory-limit", 8e9)
+
+
+def block_size() -> int:
+    """How many values make a block."""
+    return dask.config.get("xocluster.block-values", 1_000_000)
+
+
+def _bytes(name: str, value: Any) -> float:
+    try:
+        n_bytes = dask.utils.parse_bytes(value) if isinstance(value, str) else value
+    except ValueError:
+        n_bytes = math.nan
+    if not _number(n_bytes) > 0:
+        raise InputError(
+            f"{name} must be a number of bytes above 0, or a size such as '32 GB', "
+            f"not {value!r}."
+        )
+    return _number(n_bytes)
 
 
 def _number(value: Any) -> float:
@@ -141,25 +205,23 @@ class CheckedOptions:
     """The base of each method's `Options`, whose fields are made by `option`."""
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            value = getattr(self, each.name)
-            if value is not None or each.default is not None:
-                checked = each.metadata["check"](each.name, value)
-                object.__setattr__(self, each.name, checked)
+        for entry in fields(self):
+            value = getattr(self, entry.name)
+            if value is not None or entry.default is not None:
+                checked = entry.metadata["check"](entry.name, value)
+                object.__setattr__(self, entry.name, checked)
 
     @classmethod
     def among(cls, parameters: Mapping[str, Any]) -> Self:
         """The options that a result records, with defaults for the rest."""
-        own = {each.name for each in fields(cls)}
-        return cls(**{k: v for k, v in parameters.items() if k in own})
+        known = {entry.name for entry in fields(cls)}
+        return cls(**{k: v for k, v in parameters.items() if k in known})
 
     @classmethod
-    def sweeping(cls, name: str, given: Any) -> Swept:
+    def sweeping(cls, name: str, values: Any) -> Swept:
         """The values to try for one option."""
-        check = next(each for each in fields(cls) if each.name == name).metadata[
-            "check"
-        ]
-        return Swept(swept(name, given, check), np.iterable(given))
+        checks = {entry.name: entry.metadata["check"] for entry in fields(cls)}
+        return Swept(swept(name, values, checks[name]), np.iterable(values))
 
     def recorded(self, names: str) -> dict[str, Any]:
         """Some of the options, whose `names` are separated by spaces."""

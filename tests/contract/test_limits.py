@@ -8,6 +8,7 @@ import xarray as xr
 
 import xocluster as xoc
 
+from helpers import only_whole
 from methods import MEMBERS, bottles, floats, forest, fractions, mixture
 
 
@@ -71,6 +72,35 @@ def test_past_eight_gigabytes_is_refused_before_it_is_taken(name):
             TOO_MUCH[name]()
 
     assert peak_bytes(refused) < 3e8
+
+
+def test_the_memory_limit_can_be_changed_for_a_while():
+    with xoc.set_options(memory_limit="2 kB"):
+        with pytest.raises(xoc.InputError, match=r"limit of 2e-06 GB.*set_options"):
+            fractions(TABLE)
+        with xoc.set_options(memory_limit=1e9):
+            xr.testing.assert_identical(fractions(TABLE), MIX)
+    xr.testing.assert_identical(fractions(TABLE), MIX)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"memory_limit": v} for v in (0, -1, np.nan, "much", True)]
+    + [{"block_size": 0.5}],
+)
+def test_limits_that_make_no_sense_are_refused(options):
+    with pytest.raises(xoc.InputError, match=f"{next(iter(options))} must be"):
+        xoc.set_options(**options)
+
+
+@only_whole
+@pytest.mark.parametrize("offset", [10**9, 2**32])
+def test_labels_with_absurd_numbers_are_refused(method, ds, labels, offset):
+    huge = labels.copy(data=np.where(labels < 0, labels, labels.astype(int) + offset))
+    with pytest.raises(xoc.InputError, match="Number them from 0"):
+        method.on(ds).summary(huge)
+    with pytest.raises(xoc.InputError, match="Number them from 0"):
+        xoc.match_labels(huge.drop_attrs(), labels.drop_attrs())
 
 
 def test_absurd_counts_are_refused():

@@ -51,6 +51,16 @@ def test_labels_say_how_they_were_made(method, labels):
     assert parameters(labels)["names"][quantity] == variable
 
 
+@only_whole
+def test_results_record_every_option_of_their_call(method, results):
+    for result in results:
+        name = result.history.rpartition(".")[2]
+        call = getattr(getattr(xr.Dataset, method.accessor), name)
+        options = inspect.signature(call).parameters.values()
+        expected = {p.name for p in options if p.kind is p.KEYWORD_ONLY} - {"progress"}
+        assert expected <= set(parameters(result))
+
+
 def test_labels_lie_on_the_inputs_coordinates(ds, labels):
     assert list(labels.dims) == [
         dim for dim in max(ds.values(), key=np.ndim).dims if dim in labels.dims

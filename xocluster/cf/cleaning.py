@@ -36,8 +36,8 @@ from xocluster.parallel import (
     as_decided,
     block_shape,
     decided,
-    is_in_blocks,
     is_lazy,
+    may_read,
 )
 
 
@@ -248,8 +248,7 @@ def _without_zeros(
     ):
         return values  # a tracer may well be 0, and so may a few samples of one cast
     # Input in blocks may be computed now, and needs no masking if it has no zeros.
-    may_look = not is_lazy(values) or is_in_blocks(finder.ds)
-    if may_look and not _has_zeros(values):
+    if may_read(finder.ds, values) and not _has_zeros(values):
         return values
     if other is not None:
         is_water = other != 0

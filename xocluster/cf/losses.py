@@ -13,11 +13,12 @@ from xocluster.cf.cleaning import Reading
 from xocluster.cf.conversion import is_fill_value
 from xocluster.cf.quantities import COORDINATES, VERTICALS
 from xocluster.errors import InputError, warn
-from xocluster.parallel import as_given, elementwise, is_lazy
+from xocluster.parallel import collected, elementwise, is_lazy
 
 Result = TypeVar("Result", xr.Dataset, xr.Variable)
 
-NO_DATA, USABLE = -1, 0
+NO_DATA = -1
+USABLE = 0
 MOST_LEFT_OUT = 0.1  # the share that goes without a warning
 CAUSES_SHOWN = 4
 CAUSE = "_cause"
@@ -82,15 +83,21 @@ class Losses:
         n_usable, *lost = (self.counts if counts is None else counts).values.tolist()
         return Tally(n_usable, dict(zip(self.causes, lost, strict=True)))
 
-    def read_with(self, ds: xr.Dataset, result: Result) -> tuple[Result, Tally | None]:
-        """`as_given`, with the tally from the same pass; None if that stays lazy."""
-        whole = result if isinstance(result, xr.Dataset) else xr.Dataset({"_": result})
-        whole = as_given(ds, whole.assign(_counts=self.counts))
-        counts, whole = whole.variables["_counts"], whole.drop_vars("_counts")
+    def collect(self, result: Result) -> tuple[Result, Tally | None]:
+        """`result` as `collected`, and the tally of the same pass; None if lazy."""
+        is_table = isinstance(result, xr.Dataset)
+        table = result if isinstance(result, xr.Dataset) else xr.Dataset({"_": result})
+        table = collected(table.assign(_counts=self.counts))
+        counts, table = table.variables["_counts"], table.drop_vars("_counts")
         tally = None if is_lazy(counts) else self.tally(counts)
-        return (
-            whole if isinstance(result, xr.Dataset) else whole.variables["_"]
-        ), tally
+        return (table if is_table else table.variables["_"]), tally  # type: ignore[return-value]
+
+    def reported(self, result: Result) -> Result:
+        """`result` as `collected`, after any report of the samples that it lacks."""
+        result, tally = self.collect(result)
+        if tally:
+            tally.report()
+        return result
 
 
 def find_losses(
@@ -105,17 +112,17 @@ def find_losses(
     most_dims = max(readings[q].values.ndim for q in measured)
     causes, arrays, is_data = [], [], []
     for quantity in ranked:
-        own = readings[quantity]
-        if own.raw and quantity != "time":
-            name, flags = own.sources[0], ", ".join(own.flags)
+        reading = readings[quantity]
+        if reading.raw and quantity != "time":
+            name, flags = reading.sources[0], ", ".join(reading.flags)
             advice = if_missing if quantity in measured else ""
             causes += [
                 f"have {name!r} flagged as bad (to keep them, drop {flags})",
                 f"have an impossible {name!r} (check its values and units)",
                 f"lack {name!r} ({advice or 'fill it in, or select the others'})",
             ]
-            arrays += [own.raw[0], own.raw[-1], own.flagged, own.values]
-            is_data.append(quantity in measured and own.values.ndim == most_dims)
+            arrays += [reading.raw[0], reading.raw[-1], reading.flagged, reading.values]
+            is_data.append(quantity in measured and reading.values.ndim == most_dims)
     work = partial(_codes, is_data)
     return Losses(
         elementwise(work, *needed, *arrays, dtype=_dtype(len(is_data))),
@@ -128,6 +135,11 @@ def _dtype(n_readings: int) -> type:
 
 
 def _codes(is_data: list[bool], *arrays: np.ndarray) -> np.ndarray:
+    """The codes of `Losses`, from the needed variables and four arrays a quantity.
+
+    Those are its raw values, the unadjusted ones, its flags and the values kept. Each
+    quantity has three causes. `is_data` marks those that make a sample hold data.
+    """
     arrays = tuple(np.broadcast_arrays(*arrays))
     n_needed = len(arrays) - 4 * len(is_data)
     readings = [arrays[i : i + 4] for i in range(n_needed, len(arrays), 4)]
@@ -137,21 +149,21 @@ def _codes(is_data: list[bool], *arrays: np.ndarray) -> np.ndarray:
     if not is_gap.any():
         return codes
     is_held = np.zeros_like(is_gap)
-    for raw, spare, _, _ in compress(readings, is_data):
+    for raw, unadjusted, _, _ in compress(readings, is_data):
         is_held |= ~np.isnan(raw)
-        if not np.may_share_memory(raw, spare):
-            is_held |= ~np.isnan(spare)
+        if not np.may_share_memory(raw, unadjusted):
+            is_held |= ~np.isnan(unadjusted)
     is_gap &= is_held
     if not is_gap.any():
         return codes
     cause = np.full(np.count_nonzero(is_gap), 3 * len(readings) + 1)
     is_held = np.zeros(len(cause), dtype=bool)
     for place in reversed(range(len(readings))):
-        raw, spare, flagged, kept = (each[is_gap] for each in readings[place])
-        raw = np.where(np.isnan(raw) & flagged, spare, raw)
+        raw, unadjusted, flagged, kept = (array[is_gap] for array in readings[place])
+        raw = np.where(np.isnan(raw) & flagged, unadjusted, raw)
         is_missing = np.isnan(raw) | (np.isnan(kept) & is_fill_value(raw))
-        own = 3 * place + np.select([is_missing, flagged], [3, 1], 2)
-        cause = np.where(np.isnan(kept), own, cause)
+        code = 3 * place + np.select([is_missing, flagged], [3, 1], 2)
+        cause = np.where(np.isnan(kept), code, cause)
         is_held |= ~is_missing & is_data[place]
     codes[is_gap] = np.where(is_held, cause, NO_DATA)
     return codes

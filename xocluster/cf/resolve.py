@@ -33,7 +33,7 @@ from xocluster.cf.quantities import (
 from xocluster.cf.times import date_columns, date_from_parts
 from xocluster.cf.variables import find_name
 from xocluster.errors import InputError, MissingQuantityError
-from xocluster.parallel import decided, elementwise, is_lazy
+from xocluster.parallel import decided, elementwise, is_lazy, streamed
 
 DISAGREEMENT = 5.0  # dbar by which a pressure and a depth may differ
 DISAGREEMENT_SHARE = 0.05  # of the depth, by which they may differ further
@@ -47,7 +47,7 @@ class Resolver:
     Parameters
     ----------
     ds
-        The user's Dataset, which is never changed.
+        The user's Dataset, which is never changed. A large one is streamed.
     wanted
         The quantities that will be asked for. The first measured one that the
         Dataset holds sets the dimensions of the samples.
@@ -69,8 +69,8 @@ class Resolver:
         names: Names | None,
         dims: tuple | None = None,
     ):
-        self.ds = ds
-        self.finder = Finder(ds, wanted, names, dims)
+        self.ds = streamed(ds)
+        self.finder = Finder(self.ds, wanted, names, dims)
         self.layout = self.finder.layout
         self.used: dict[str, str | list[str]] = {}
         # The user's choice of a place is always recorded, since it identifies samples.

@@ -18,13 +18,13 @@ from xocluster.geometry.profiles import Profiles, ProfileSource, find_profiles
 from xocluster.parallel import (
     Output,
     after,
-    as_given,
     block_shape,
-    in_blocks,
-    is_chunked,
+    collected,
     is_lazy,
     map_blocks,
-    needs_blocks,
+    needs_streaming,
+    stays_lazy,
+    streamed,
 )
 
 # From the vertical, a row of values for each quantity, and the offsets at which
@@ -53,7 +53,7 @@ class Columns:
         find = partial(
             find_profiles, quantities=quantities, names=names, vertical=vertical
         )
-        source = _find_in_blocks(ds, find) if needs_blocks(ds) else find(ds)
+        source = _find_streamed(ds, find) if needs_streaming(ds) else find(ds)
         if not all(source.sample_sizes.values()):
             raise InputError("The Dataset holds no samples. Check what was selected.")
         self.source = source
@@ -72,8 +72,8 @@ class Columns:
     @property
     def sizes(self) -> dict[Hashable, int]:
         """The dimensions of the profiles; ``profile``, for a flat table."""
-        own = self.source.profile_sizes
-        return self._rows.profile_sizes if own is None else own
+        sizes = self.source.profile_sizes
+        return self._rows.profile_sizes if sizes is None else sizes
 
     @property
     def coords(self) -> dict[Hashable, xr.Variable]:
@@ -111,18 +111,18 @@ class Columns:
             self._losses = replace(self._losses, codes=codes)
 
     def map(
-        self, work: Work, width: int, given: xr.Variable | None = None
+        self, work: Work, width: int, settings: xr.Variable | None = None
     ) -> xr.Variable:
         """The rows that `work` gives, on the profiles' dimensions and `RESULT`.
 
-        It takes first what the scalar `given` holds, if any. If that is lazy, the
-        profiles are read anew once it is known, so that dask keeps none of them.
+        If there are `settings`, boxed by `shared` or `reduced`, they are the first
+        argument of `work`. If they are lazy, the profiles are read again after them.
         """
-        source, common = self.source, [] if given is None else [given]
+        source, common = self.source, [] if settings is None else [settings]
         if source.level is not None:
             return map_blocks(
                 partial(_on_arrays, work, len(common)),
-                after(given, list(source.values.values())),
+                after(settings, list(source.values.values())),
                 source.sample_sizes,
                 [Output({RESULT: width})],
                 whole=[source.level],
@@ -131,21 +131,21 @@ class Columns:
             )[0]
         dims = (*self.sizes, RESULT)
         if self.is_table or not source.is_lazy:
-            own = (each.values for each in common)
-            return xr.Variable(dims, _on_rows(work, self._rows, *own))
+            boxes = (box.values for box in common)
+            return xr.Variable(dims, _on_rows(work, self._rows, *boxes))
         from dask.array import from_delayed
 
         profiles = dask.delayed(ProfileSource.load)(source)
-        task = dask.delayed(_on_rows)(work, profiles, *(each.data for each in common))
+        task = dask.delayed(_on_rows)(work, profiles, *(box.data for box in common))
         shape = (*self.sizes.values(), width)
         return xr.Variable(dims, from_delayed(task, shape, np.float64))
 
     def read(self, rows: xr.Variable) -> tuple[xr.Variable, Tally | None]:
-        """`as_given`, with the tally where taking it later would read blocks again."""
+        """`rows` as `collected`, with the tally if taking it later would read again."""
         level = self.source.level
-        if level is None or not is_lazy(rows) or is_chunked(self.ds):
-            return as_given(self.ds, rows), None
-        return self._losses.read_with(self.ds, rows)
+        if level is None or not is_lazy(rows) or stays_lazy():
+            return collected(rows), None
+        return self._losses.collect(rows)
 
     def tally(self) -> Tally:
         """The profiles that hold data. Unless they are held, this reads them again."""
@@ -174,29 +174,29 @@ class Columns:
         return greatest
 
 
-def _find_in_blocks(
+def _find_streamed(
     ds: xr.Dataset, find: Callable[[xr.Dataset], ProfileSource]
 ) -> ProfileSource:
-    """Blocks must hold whole profiles, and only resolving shows which way those run."""
+    """In blocks of whole profiles. Only finding them shows which way they run."""
     largest = max(ds.variables.values(), key=lambda variable: variable.size)
-    # They mostly run along the last dimension, and then once is enough.
+    # Profiles mostly run along the last dimension, and a right guess saves a search.
     guess = block_shape(largest.sizes, largest.dims[-1:]) if largest.ndim == 2 else {}
-    source = find(in_blocks(ds, guess))
+    source = find(streamed(ds, guess))
     level = source.level
     chunks = {} if level is None else block_shape(source.sample_sizes, [level])
     if chunks == guess:
         return source
-    return find(in_blocks(ds, chunks))
+    return find(streamed(ds, chunks))
 
 
 def _on_rows(work: Work, profiles: Profiles, *boxes: np.ndarray) -> np.ndarray:
     pressure, *values = profiles.values.values()
-    given = (np.ravel(box)[0] for box in boxes)
-    return work(*given, pressure, np.stack(values), profiles.offsets)
+    settings = (np.ravel(box)[0] for box in boxes)
+    return work(*settings, pressure, np.stack(values), profiles.offsets)
 
 
-def _on_arrays(work: Work, n_given: int, *arguments: Any) -> list[np.ndarray]:
-    pressure, *values = np.broadcast_arrays(*arguments[n_given:])
+def _on_arrays(work: Work, n_settings: int, *arguments: Any) -> list[np.ndarray]:
+    pressure, *values = np.broadcast_arrays(*arguments[n_settings:])
     offsets = np.arange(0, pressure.size + 1, pressure.shape[1])
     rows = np.stack(values).reshape(len(values), -1)
-    return [work(*arguments[:n_given], pressure.flatten(), rows, offsets)]
+    return [work(*arguments[:n_settings], pressure.flatten(), rows, offsets)]

@@ -25,9 +25,9 @@ from xocluster.errors import InputError
 from xocluster.geometry.casts import NO_CAST, id_columns, number_casts
 from xocluster.parallel import counted_tasks, is_chunked, is_lazy, require_memory
 
-# Samples lie farther apart at depth, so the longest step that is no gap is this many
-# metres or dbar, plus this share of its depth.
-SURFACE_GAP, GAP_GROWTH = 75.0, 1 / 3
+# Samples lie farther apart at depth, so a step is a gap if it is over the sum of:
+SURFACE_GAP = 75.0  # m or dbar
+GAP_GROWTH = 1 / 3  # of its depth
 BYTES_PER_SAMPLE = 80
 IN_NO_CAST = "lie in no cast (number the casts, with names={'profile': ...})"
 STAMPS = ("latitude", "longitude", "time")
@@ -126,7 +126,7 @@ class ProfileSource:
         require_room_to_sort(self.sample_sizes)
         parts = self.values, self.stamps, self.ids, {"codes": self.losses.codes}
         # dask.compute keeps its arguments alive until the garbage is next collected.
-        if any(is_lazy(each) for part in parts for each in part.values()):
+        if any(is_lazy(variable) for part in parts for variable in part.values()):
             parts = dask.compute(*parts, **counted_tasks())
         values, stamps, ids, losses = parts
         source = replace(self, values=values, stamps=stamps, ids=ids)
@@ -151,13 +151,13 @@ def find_profiles(
     A quantity may also be a variable's name. Those of `if_read` that the
     quantities were derived from are kept too.
     """
-    known = [each for each in quantities if each in QUANTITIES]
+    known = [name for name in quantities if name in QUANTITIES]
     resolver = Resolver(ds, known, names, None if known else ds[quantities[0]].dims)
-    if not is_chunked(ds):
+    if not is_chunked(resolver.ds):
         require_room_to_sort(resolver.layout.sizes)
     values = {
-        each: resolver.variable(each) if each in known else resolver.unconverted(each)
-        for each in quantities
+        name: resolver.variable(name) if name in known else resolver.unconverted(name)
+        for name in quantities
     }
     values = {vertical: resolver.variable(vertical), **values}
     values |= {q: resolver.variable(q) for q in if_read if q in resolver.used}
@@ -191,7 +191,7 @@ def as_profiles(resolver: Resolver, values: dict[str, xr.Variable]) -> ProfileSo
         if named:
             used["profile"] = list(named)
         elif stamps and not any(
-            each.ndim for each in (*stamps.values(), *ids.values())
+            variable.ndim for variable in (*stamps.values(), *ids.values())
         ):
             profile_sizes, ids = {}, {}  # one cast, or one column of a grid
     coords = coordinates_on(ds, profile_sizes) if profile_sizes is not None else {}
@@ -212,7 +212,7 @@ def _has_shared_levels(
         return source is None  # the levels have a formula
     if ds.variables[source].ndim == 1:
         return are_several or ("pressure" not in used and source in ds.dims)
-    places = {d for each in STAMPS[:2] if each in stamps for d in stamps[each].dims}
+    places = {d for axis in STAMPS[:2] if axis in stamps for d in stamps[axis].dims}
     return len(places) == 2 and "pressure" not in used and not _feature_type(ds)
 
 
@@ -253,9 +253,11 @@ def _level_dim(
         or id_columns(ds, resolver.layout)
     ]
     per_profile = [
-        each for each in (*stamps.values(), *numbering) if each.ndim < pressure.ndim
+        variable
+        for variable in (*stamps.values(), *numbering)
+        if variable.ndim < pressure.ndim
     ]
-    horizontal = {dim for each in per_profile for dim in each.dims}
+    horizontal = {dim for variable in per_profile for dim in variable.dims}
     options = [dim for dim in pressure.dims if dim not in horizontal]
     marked = [
         dim
@@ -285,8 +287,8 @@ def _sort(source: ProfileSource, codes: xr.Variable) -> Profiles:
         usable &= ~np.isnan(column)
     positions = np.flatnonzero(usable)
     causes = (*source.losses.causes, IN_NO_CAST)
-    own = _flat(codes, sizes).copy()
-    own[(own == 0) & ~usable] = len(causes)
+    sample_codes = _flat(codes, sizes).copy()
+    sample_codes[(sample_codes == 0) & ~usable] = len(causes)
     positions = _in_order(positions, owners, list(columns.values()))
     n_profiles = int(np.prod(list(profile_sizes.values())))
     offsets = np.searchsorted(owners[positions], np.arange(n_profiles + 1))
@@ -298,8 +300,8 @@ def _sort(source: ProfileSource, codes: xr.Variable) -> Profiles:
         sizes,
         profile_sizes,
         _profile_coords(source, owners, profile_sizes, positions, offsets),
-        Losses(xr.Variable("sample", own), causes),
-        {name: column[own > 0] for name, column in columns.items()},
+        Losses(xr.Variable("sample", sample_codes), causes),
+        {name: column[sample_codes > 0] for name, column in columns.items()},
     )
 
 
@@ -314,8 +316,10 @@ def _in_order(
     # Most profiles are in order already, and sorting them all would take much memory.
     is_amiss = (np.diff(columns[0][positions]) <= 0) & (owner[1:] == owner[:-1])
     amiss = np.flatnonzero(np.isin(owner, owner[1:][is_amiss], kind="table"))
-    own = positions[amiss]
-    positions[amiss] = own[np.lexsort([each[own] for each in (*columns[::-1], owners)])]
+    unsorted = positions[amiss]
+    positions[amiss] = unsorted[
+        np.lexsort([key[unsorted] for key in (*columns[::-1], owners)])
+    ]
     return positions
 
 

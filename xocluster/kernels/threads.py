@@ -28,11 +28,11 @@ def map_in_threads(
 
 
 def serial_blas() -> AbstractContextManager:
-    """For work that fills the cores, which threads within BLAS would contend for."""
+    """Hold BLAS to one thread, for work that already fills the cores."""
     return _libraries(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(maxsize=1)
 def _libraries(n_modules: int) -> ThreadpoolController:
-    """Finding them takes longer than a small task, and only an import adds one."""
+    """Cached, since the search is slow and only a new import can add a library."""
     return ThreadpoolController()

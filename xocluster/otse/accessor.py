@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.docstrings import sharing_parameters
 from xocluster.options import one_of, or_none, positive_number, whole_number
 from xocluster.otse import (
     cluster,
@@ -18,20 +17,19 @@ from xocluster.otse import (
     threshold,
     tracking,
 )
-from xocluster.otse.options import Options
+from xocluster.otse.options import METHOD, Options
 from xocluster.otse.plots import Cut, PlotKind
 from xocluster.otse.summary import join_bodies
 from xocluster.otse.surfaces import surfaces
 from xocluster.otse.variables import as_option
-from xocluster.parallel import progress_bar
+from xocluster.results import Accessor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @xr.register_dataset_accessor("otse")
-@sharing_parameters("cluster", "features")
-class OtseAccessor:
+class OtseAccessor(Accessor):
     """Extract, measure and track three-dimensional temperature structures.
 
     The Dataset needs temperature alone, of whichever kind it holds. Each time step
@@ -41,12 +39,10 @@ class OtseAccessor:
     ``variable`` that was clustered, which must be passed again if it was a DataArray.
     """
 
-    def __init__(self, ds: xr.Dataset) -> None:
-        self._ds = ds
-
     def _options(self, variable: Any = Options.variable, **others: Any) -> Options:
         return Options(variable=as_option(self._ds, variable), **others)
 
+    @METHOD.call
     def features(
         self,
         *,
@@ -77,6 +73,12 @@ class OtseAccessor:
         scales : (float, float), optional
             For scattered profiles: the kilometres and the metres that count as one
             cell. The second is also the spacing of their common levels.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -92,9 +94,9 @@ class OtseAccessor:
         options = self._options(
             variable, stencil=stencil, step=step, spacing=spacing, scales=scales
         )
-        with progress_bar(progress, "otse.features"):
-            return features.features(self._ds, options, names)
+        return features.features(self._ds, options, names)
 
+    @METHOD.call
     def threshold(
         self,
         *,
@@ -106,6 +108,12 @@ class OtseAccessor:
 
         Parameters
         ----------
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
         **cluster_options
             Any options of :meth:`cluster`.
 
@@ -122,11 +130,9 @@ class OtseAccessor:
         >>> xoc.samples.thermocline().otse.threshold().dims
         ('latitude', 'longitude')
         """
-        with progress_bar(progress, "otse.threshold"):
-            return threshold.threshold(
-                self._ds, self._options(**cluster_options), names
-            )
+        return threshold.threshold(self._ds, self._options(**cluster_options), names)
 
+    @METHOD.call
     def cluster(
         self,
         *,
@@ -150,6 +156,10 @@ class OtseAccessor:
 
         Parameters
         ----------
+        variable : str or xarray.DataArray
+            ``"temperature"``, ``"salinity"``, ``"density"`` (σ₀), another quantity
+            such as ``"oxygen"``, or the name of a variable. A DataArray is taken as
+            it stands, apart from the Dataset's land.
         threshold : {"local", "curvature", "otsu"}, float or xarray.DataArray, optional
             A cell is a candidate if its index is above this. ``"local"`` is a tenth
             of the greatest index in the columns nearby. ``"curvature"`` is the knee
@@ -175,6 +185,23 @@ class OtseAccessor:
         pool : bool, optional
             Find one threshold for all the steps, as ``"curvature"`` and ``"otsu"`` do
             by default.
+        stencil : {"vertical", "horizontal", "full"}, optional
+            The 2, 8 or 26 neighbours whose squared differences are averaged. The
+            default is ``"vertical"``, or ``"horizontal"`` on a single level.
+        step : int
+            How many cells away they lie.
+        spacing : float or None
+            Vertical differences are scaled to this many metres, and horizontal ones
+            to as many kilometres. None leaves both raw, as the paper does.
+        scales : (float, float), optional
+            For scattered profiles: the kilometres and the metres that count as one
+            cell. The second is also the spacing of their common levels.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -204,9 +231,9 @@ class OtseAccessor:
             spacing=spacing,
             scales=scales,
         )
-        with progress_bar(progress, "otse.cluster"):
-            return cluster.cluster(self._ds, options, names)
+        return cluster.cluster(self._ds, options, names)
 
+    @METHOD.call
     def sweep(
         self,
         *,
@@ -224,6 +251,12 @@ class OtseAccessor:
             The radii of DBSCAN to try, in cells.
         min_points : list of int, or int
             The numbers of candidates that make a core cell, to try.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
         **cluster_options
             Any other options of :meth:`cluster`.
 
@@ -242,11 +275,11 @@ class OtseAccessor:
         """
         radii = Options.sweeping("eps", eps)
         sizes = Options.sweeping("min_points", min_points)
-        with progress_bar(progress, "otse.sweep"):
-            return sweep.sweep(
-                self._ds, self._options(**cluster_options), radii, sizes, names
-            )
+        return sweep.sweep(
+            self._ds, self._options(**cluster_options), radii, sizes, names
+        )
 
+    @METHOD.call
     def surfaces(
         self,
         labels: xr.DataArray | str,
@@ -261,15 +294,23 @@ class OtseAccessor:
 
         Parameters
         ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         cluster : int
             The structure's number; 0 is the largest.
-        variable : str or xarray.DataArray, optional
-            What to measure. By default it is what was clustered, which must be passed
-            again if it was a DataArray.
         layer : int, optional
             A column may hold several layers of it, such as a seasonal and a permanent
             thermocline. By default the maps are of the one with the strongest
             gradient; 0 is the uppermost, and −1 the deepest.
+        variable : str or xarray.DataArray, optional
+            What to measure. By default it is what was clustered, which must be passed
+            again if it was a DataArray.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -286,10 +327,10 @@ class OtseAccessor:
         """
         cluster = whole_number("cluster", cluster, least=0)
         layer = or_none(whole_number, least=-1000, most=1000)("layer", layer)
-        with progress_bar(progress, "otse.surfaces"):
-            found = join_bodies(self._ds, labels, names, variable)
-            return surfaces(found, cluster, layer)
+        found = join_bodies(self._ds, labels, names, variable)
+        return surfaces(found, cluster, layer)
 
+    @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
@@ -302,9 +343,17 @@ class OtseAccessor:
 
         Parameters
         ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         variable : str or xarray.DataArray, optional
             What to measure. By default it is what was clustered, which must be passed
             again if it was a DataArray.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -323,9 +372,9 @@ class OtseAccessor:
         >>> table.sign.values.tolist()
         [-1, 1]
         """
-        with progress_bar(progress, "otse.summary"):
-            return summary.summary(join_bodies(self._ds, labels, names, variable))
+        return summary.summary(join_bodies(self._ds, labels, names, variable))
 
+    @METHOD.call
     def track(
         self,
         labels: xr.DataArray | str,
@@ -338,9 +387,17 @@ class OtseAccessor:
 
         Parameters
         ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         min_overlap : float
             Structures at successive times are linked if they share this much of the
             smaller one's volume. The greatest overlap carries the identity on.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -358,9 +415,9 @@ class OtseAccessor:
         2
         """
         min_overlap = positive_number("min_overlap", min_overlap)
-        with progress_bar(progress, "otse.track"):
-            return tracking.track(join_bodies(self._ds, labels, names), min_overlap)
+        return tracking.track(join_bodies(self._ds, labels, names), min_overlap)
 
+    @METHOD.call
     def thermocline(
         self,
         *,
@@ -377,14 +434,20 @@ class OtseAccessor:
 
         Parameters
         ----------
-        gradient : float
-            The least cooling that counts, in K/m, for the gradient method.
         method : {"gradient", "sigmoid"}
             From the first to the last step that cools by `gradient` (K/m); or the
             logistic fit of Romero et al. (2023).
+        gradient : float
+            The least cooling that counts, in K/m, for the gradient method.
         scales : (float, float), optional
             Work on the common levels that :meth:`features` gives scattered profiles,
             in place of their own.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -398,15 +461,15 @@ class OtseAccessor:
         >>> list(xoc.samples.thermocline().otse.thermocline())
         ['top', 'bottom', 'thickness', 'core_depth']
         """
-        with progress_bar(progress, "otse.thermocline"):
-            return thermocline.thermocline(
-                self._ds,
-                one_of("method", method, thermocline.METHODS),
-                positive_number("gradient", gradient),
-                Options(scales=scales),
-                names,
-            )
+        return thermocline.thermocline(
+            self._ds,
+            one_of("method", method, thermocline.METHODS),
+            positive_number("gradient", gradient),
+            Options(scales=scales),
+            names,
+        )
 
+    @METHOD.call
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,

@@ -11,10 +11,10 @@ from xocluster.geometry import EARTH_RADIUS
 from xocluster.otse.features import field_for
 from xocluster.otse.field import Lattice
 from xocluster.otse.neighbours import Sheet
-from xocluster.otse.options import METHOD, Options
+from xocluster.otse.options import Options
 from xocluster.otse.threshold import find_limits, screened
 from xocluster.parallel import Output, is_lazy, require_memory
-from xocluster.results import NOISE, NOT_ANALYSED, make_labels
+from xocluster.results import NOISE, NOT_ANALYSED, make_labels, provenance
 
 if TYPE_CHECKING:
     from xocluster.otse.kernels.lattice_dbscan import Reach
@@ -107,5 +107,5 @@ def cluster(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArr
         attrs["n_clusters"] = max(int(found.max()) + 1, 0)
     if not (options.is_local or is_lazy(limits) or limits.ndim):
         attrs["threshold"] = float(limits.values)
-    attrs |= METHOD.provenance("cluster", options.recorded() | {"names": field.names})
+    attrs |= provenance(options.recorded() | {"names": field.names})
     return make_labels(found, field.ds, "structure", attrs)

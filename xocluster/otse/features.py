@@ -10,10 +10,10 @@ from xocluster.cf import Names
 from xocluster.geometry import EARTH_RADIUS
 from xocluster.otse.field import Field, Lattice
 from xocluster.otse.neighbours import Sheet
-from xocluster.otse.options import METHOD, Options
+from xocluster.otse.options import Options
 from xocluster.otse.scattered import any_field
 from xocluster.parallel import Output
-from xocluster.results import as_array, described
+from xocluster.results import as_array, described, provenance
 
 ASPECT = 1000  # horizontal differences are scaled to this many times `spacing`
 # White noise seldom has an index of this many times its mean zigzag, plus a few times a
@@ -136,7 +136,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
     index = field.on_samples(index, np.nan)
     field.report_left_out(index)
     used = options.recorded("variable stencil step spacing scales")
-    attrs = METHOD.provenance("features", used | {"names": field.names})
+    attrs = provenance(used | {"names": field.names})
     return as_index(
         field, index, "contrast", f"{field.kind.name} contrast index", attrs
     )

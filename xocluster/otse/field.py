@@ -16,14 +16,13 @@ from xocluster.geometry import Fold, Grid, Plane, vertical_dim
 from xocluster.otse.variables import TEMPERATURE, Clustered, Kind
 from xocluster.parallel import (
     Output,
-    as_given,
     block_shape,
-    is_chunked,
-    is_in_blocks,
+    collected,
     is_lazy,
     map_blocks,
     require_memory,
     shared,
+    stays_lazy,
 )
 from xocluster.results import NOT_ANALYSED, GivenLabels, aligned, made_by
 
@@ -323,14 +322,14 @@ def grid_field(ds: xr.Dataset, read: Clustered, grid: Grid, *, count: bool) -> F
         values, thickness = values.astype(np.float32), thickness.astype(np.float32)
     size = BYTES_PER_CELL * n_cells
     require_memory(size, "One step", "Select a region, or coarsen the grid")
-    if not is_chunked(resolver.ds) or is_in_blocks(resolver.ds):
+    if not stays_lazy():
         size = (4 + values.dtype.itemsize) * values.size
         require_memory(
             size, "The fields and their labels", "Chunk the Dataset along time"
         )
         if losses:
-            values, tally = losses.read_with(ds, values)
-        values, depth, thickness = (as_given(ds, v) for v in (values, depth, thickness))
+            values, tally = losses.collect(values)
+        values, depth, thickness = map(collected, (values, depth, thickness))
     return Field(
         ds,
         values,

@@ -22,7 +22,9 @@ from xocluster.options import (
 from xocluster.results import GivenLabels, Method
 
 METHOD = Method(
-    "otse", "A 3D Structure Extraction Method from Multi-Depth Ocean Temperature Data"
+    "otse",
+    "A 3D Structure Extraction Method from Multi-Depth Ocean Temperature Data",
+    blocks_in_memory=8,  # more than usual, since a whole field is held anyway
 )
 
 

@@ -106,7 +106,7 @@ def summary(bodies: Bodies) -> xr.Dataset:
     }
     coords["cluster"] = cluster_coordinate(clusters, f"{kind.name} structure")
     title = f"{kind.name.capitalize()} structures"
-    return as_dataset(table, coords, title, bodies.given.provenance("summary"))
+    return as_dataset(table, coords, title, bodies.given.provenance())
 
 
 def _signs(gradient: xr.Variable, normal: int) -> xr.Variable:

@@ -52,7 +52,7 @@ def _restored(
 def surfaces(bodies: Bodies, cluster: int, layer: int | None = None) -> xr.Dataset:
     """Maps of one layer of one structure; by default, each column's strongest."""
     field, work = bodies.field, partial(_surfaces, cluster, layer)
-    attrs = bodies.given.provenance("surfaces", cluster=cluster, layer=layer)
+    attrs = bodies.given.provenance(cluster=cluster, layer=layer)
     measures = EXTENT | {
         "core_strength": ("size of the strongest gradient", field.kind.gradient_units),
         "n_layers": ("separate layers in the column", "1"),

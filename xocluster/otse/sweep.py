@@ -11,10 +11,10 @@ from xocluster.options import Swept
 from xocluster.otse.cluster import dbscan
 from xocluster.otse.features import field_for
 from xocluster.otse.field import Lattice
-from xocluster.otse.options import METHOD, Options
+from xocluster.otse.options import Options
 from xocluster.otse.threshold import find_limits, screened
 from xocluster.parallel import Output, computed
-from xocluster.results import NOISE, sweep_table
+from xocluster.results import NOISE, provenance, sweep_table
 
 SCORES = {
     "n_clusters": ("number of structures", "1"),
@@ -50,7 +50,7 @@ def sweep(
         SCORES,
         axes,
         "Structure parameter sweep",
-        METHOD.provenance("sweep", parameters | {"names": field.names}),
+        provenance(parameters | {"names": field.names}),
         field.coords(list(field.steps)),
         field.steps,
     )

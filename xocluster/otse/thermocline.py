@@ -11,12 +11,12 @@ import xarray as xr
 from xocluster.cf import TEMPERATURES, Names, Resolver
 from xocluster.geometry import RESULT, Columns
 from xocluster.otse.field import Field, Lattice
-from xocluster.otse.options import METHOD, Options
+from xocluster.otse.options import Options
 from xocluster.otse.scattered import any_field, grid_of
 from xocluster.otse.surfaces import EXTENT, column_maps
 from xocluster.otse.variables import held_kind, read_clustered
-from xocluster.parallel import is_chunked
-from xocluster.results import described, on_samples
+from xocluster.parallel import stays_lazy
+from xocluster.results import described, on_samples, provenance
 
 METHODS = ("gradient", "sigmoid")
 USUAL_GRADIENT = 0.05  # K/m
@@ -42,7 +42,7 @@ def thermocline(
     rows, tally = columns.read(
         columns.map(partial(_of_profiles, estimate), len(measures))
     )
-    if not is_chunked(ds):
+    if not stays_lazy():
         (tally or columns.tally()).report(what="profiles")
     found = {}
     for place, (name, about) in enumerate(measures.items()):
@@ -69,7 +69,7 @@ def _estimate(method: str, gradient: float) -> tuple[Estimate, dict]:
 
 def _provenance(method: str, gradient: float, scales: Any, names: Names) -> dict:
     used = {"method": method, "gradient": gradient, "scales": scales, "names": names}
-    attrs = METHOD.provenance("thermocline", used)
+    attrs = provenance(used)
     return attrs | {"references": f"{attrs['references']}; {ROMERO}"}
 
 

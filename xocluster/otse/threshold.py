@@ -18,9 +18,10 @@ from xocluster.otse.features import (
 )
 from xocluster.otse.field import Field, Geometry, Lattice
 from xocluster.otse.local import local_threshold
-from xocluster.otse.options import METHOD, USUAL_SPACING, Options
+from xocluster.otse.options import USUAL_SPACING, Options
 from xocluster.otse.variables import LEAST_SHARE
 from xocluster.parallel import Output, map_blocks
+from xocluster.results import provenance
 
 REGION, BIN = "_region", "_bin"
 # For each `sign`: the classes of normal water, of uniform water and of inversions.
@@ -36,9 +37,7 @@ def threshold(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataA
     limits = threshold_of(field, options)
     limits = field.on_samples(limits, np.nan) if limits.ndim else limits
     used = "variable threshold floor sign regions pool stencil step spacing scales"
-    attrs = METHOD.provenance(
-        "threshold", options.recorded(used) | {"names": field.names}
-    )
+    attrs = provenance(options.recorded(used) | {"names": field.names})
     about = "contrast index above which a cell is a candidate"
     return as_index(field, limits, "threshold", about, attrs)
 

@@ -42,7 +42,7 @@ def track(bodies: Bodies, min_overlap: float) -> xr.Dataset:
     renamed = field.map(
         partial(_renamed, lookup), [labels, step_numbers], Output(field.sizes, np.int32)
     )
-    attrs = bodies.given.provenance("track", min_overlap=min_overlap)
+    attrs = bodies.given.provenance(min_overlap=min_overlap)
     about = {
         "long_name": "structure, by its identity through time",
         "n_clusters": len(lives),

@@ -23,11 +23,15 @@ from xocluster.cf import (
     variables_of,
 )
 from xocluster.errors import InputError
-from xocluster.parallel import decided, elementwise, is_in_blocks, is_lazy, streamed
+from xocluster.parallel import (
+    decided,
+    elementwise,
+    is_lazy,
+    may_read,
+)
 from xocluster.results import aligned
 
 GIVEN = "_variable"  # the name under which a DataArray joins the Dataset
-MOST_BLOCKS = 8  # that are read at once, since a whole field is held anyway
 # An anomaly has varied values that are too cold, and is centred on 0 or often frozen.
 TOO_COLD, MOST_TOO_COLD, CENTRED = (-8.0, -4.0), 5, 0.25
 FROZEN, MOST_FROZEN = -3.0, 0.005
@@ -114,8 +118,7 @@ def read_clustered(
         kind = _kind_of(str(variable.name), own)
         kept = {k: v for k, v in own.attrs.items() if k == "cell_measures"}
         ds = ds.assign({GIVEN: xr.Variable(own.dims, own.data, kept)})
-        return _as_it_stands(streamed(ds, MOST_BLOCKS), GIVEN, kind, names)
-    ds = streamed(ds, MOST_BLOCKS)
+        return _as_it_stands(ds, GIVEN, kind, names)
     if variable in ds.variables and variable not in FAMILIES:
         if (quantity := Finder(ds, [], None).quantity_of(variable)) is None:
             kind = _kind_of(variable, ds.variables[variable])
@@ -154,7 +157,7 @@ def _read_quantity(resolver: Resolver, quantity: str, names: Names | None) -> Cl
     passed = None
     if quantity in TEMPERATURES and source and not is_anomaly:
         raw = resolver.layout.place(unpacked(ds, source[0])).to_base_variable()
-        if is_lazy(raw) and not is_in_blocks(ds):  # too late to read it otherwise
+        if not may_read(ds, raw):  # too late to read it otherwise
             passed = decided(raw, partial(_require_water, source[0]))
         elif is_lazy(raw) or np.fmin.reduce(raw.values, None, initial=0) < TOO_COLD[1]:
             is_anomaly = bool(decided(raw, _looks_like_anomaly).values)

@@ -1,20 +1,11 @@
-"""Running work on eager, blocked or lazy input, in threads or on a cluster."""
+"""Running work on arrays in memory or on dask, in threads or on a cluster.
 
-from xocluster.parallel.blocks import (
-    STAY_LAZY,
-    Output,
-    as_given,
-    block_shape,
-    block_values,
-    in_blocks,
-    is_chunked,
-    is_in_blocks,
-    map_blocks,
-    needs_blocks,
-    require_memory,
-    store,
-    streamed,
-)
+``blocks`` maps array code over samples, profiles or fields. ``lazy`` has the smaller
+operations that stay lazy. ``streaming`` takes large input a block at a time, and holds
+the limit on memory. ``tasks`` runs independent jobs, and shows the progress bar.
+"""
+
+from xocluster.parallel.blocks import Output, map_blocks
 from xocluster.parallel.lazy import (
     UNDECIDED,
     after,
@@ -31,6 +22,19 @@ from xocluster.parallel.lazy import (
     shared,
     spread_sample,
     take,
+)
+from xocluster.parallel.streaming import (
+    STAY_LAZY,
+    block_shape,
+    collected,
+    is_chunked,
+    may_read,
+    needs_streaming,
+    require_memory,
+    stays_lazy,
+    store,
+    streamed,
+    streaming,
 )
 from xocluster.parallel.tasks import (
     counted,

@@ -11,10 +11,10 @@ from xocluster.parallel.tasks import counted_tasks
 
 Key = TypeVar("Key")
 
-UNDECIDED = -1
-PROBED_CHUNKS = 5
-PROBED_VALUES = 100_000  # from each chunk
-TAKEN_PER_TASK = 4_000_000
+UNDECIDED = -1  # a decision that the values seen do not settle
+PROBED_CHUNKS = 5  # that a decision on lazy values rests on
+PROBED_VALUES = 100_000  # from each of those chunks
+TAKEN_PER_TASK = 4_000_000  # values
 _BOX = np.empty((), dtype=object)
 
 
@@ -57,17 +57,22 @@ def reduced(
         return shared(function(variable.values), lazy=False)
     import dask.array
 
-    task = dask.delayed(lambda own: shared(function(own), lazy=False).data, pure=False)
+    task = dask.delayed(
+        lambda values: shared(function(values), lazy=False).data, pure=False
+    )
     return xr.Variable((), dask.array.from_delayed(task(variable.data), (), object))
 
 
 def after(first: xr.Variable | None, variables: list[xr.Variable]) -> list[xr.Variable]:
-    """The variables, read anew once a lazy `first` is known, so dask keeps none."""
+    """The variables, to be read again only once a lazy `first` has been computed.
+
+    Otherwise dask would hold every chunk that `first` needed until it is known.
+    """
     if first is None or not is_lazy(first):
         return variables
     from dask.graph_manipulation import bind
 
-    lazy = [each.data for each in variables if is_lazy(each)]
+    lazy = [variable.data for variable in variables if is_lazy(variable)]
     bound = iter(bind(lazy, first.data, assume_layers=False))
     return [
         v.copy(deep=False, data=next(bound)) if is_lazy(v) else v for v in variables
@@ -82,7 +87,7 @@ def spread_sample(variable: xr.Variable, n_values: int) -> np.ndarray:
     n_chunks = max(data.npartitions * n_values // max(data.size, 1), 2 * PROBED_CHUNKS)
     picks = np.unique(np.linspace(0, data.npartitions - 1, n_chunks).astype(int))
     chunks = (data.blocks[np.unravel_index(pick, data.numblocks)] for pick in picks)
-    return np.concatenate([each.ravel() for each in dask.compute(*chunks)])
+    return np.concatenate([chunk.ravel() for chunk in dask.compute(*chunks)])
 
 
 def computed(variables: Mapping[Key, xr.Variable]) -> dict[Key, xr.Variable]:
@@ -104,14 +109,14 @@ def take(variable: xr.Variable, dim: Hashable, positions: xr.Variable) -> xr.Var
         return variable.to_base_variable().isel({dim: positions})
     import dask.array
 
-    blocks = []
+    blocks, meta = [], np.empty(0, variable.dtype)
     for first in range(0, positions.size, TAKEN_PER_TASK):
         wanted = positions.values[first : first + TAKEN_PER_TASK]
         stretch = variable.data[wanted.min() : wanted.max() + 1].rechunk(-1)
         offsets = dask.array.from_array(wanted - wanted.min(), chunks=-1)
         blocks.append(
             dask.array.map_blocks(
-                np.take, stretch, offsets, chunks=offsets.chunks, meta=stretch._meta
+                np.take, stretch, offsets, chunks=offsets.chunks, meta=meta
             )
         )
     return xr.Variable(positions.dims, dask.array.concatenate(blocks))
@@ -129,8 +134,8 @@ def decided(variable: xr.Variable, decide: Callable[[np.ndarray], Any]) -> xr.Va
 
     data = variable.data if variable.ndim else variable.data[None]
     picks = np.unique(np.linspace(0, data.npartitions - 1, PROBED_CHUNKS).astype(int))
-    # Cut from the array itself, these keep dask from fusing each read with the
-    # decision, which would release all of one variable's reads ahead of any other's.
+    # Cutting the probes from the array itself keeps dask from fusing each read with
+    # the decision. If it did, it would read all of one variable before any other.
     blocks = [data.blocks[np.unravel_index(pick, data.numblocks)] for pick in picks]
     probes = [
         dask.array.blockwise(
@@ -138,10 +143,10 @@ def decided(variable: xr.Variable, decide: Callable[[np.ndarray], Any]) -> xr.Va
         )
         for block in blocks
     ]
-    found = dask.array.map_blocks(
+    decision = dask.array.map_blocks(
         partial(_on_probes, decide), *probes, meta=np.empty((), int)
     )
-    return xr.Variable((), found)
+    return xr.Variable((), decision)
 
 
 def is_probed(variable: xr.Variable) -> bool:
@@ -183,8 +188,8 @@ def as_decided(
         return elementwise(change, variable) if is_changed else variable, is_changed
 
     def on_block(block: np.ndarray, probed: np.ndarray) -> np.ndarray:
-        own = decide(present(block)) if probed == UNDECIDED else probed
-        return np.asarray(change(block) if own == 1 else block, dtype)
+        verdict = decide(present(block)) if probed == UNDECIDED else probed
+        return np.asarray(change(block) if verdict == 1 else block, dtype)
 
     dtype = np.result_type(variable.dtype, np.float32)
     return elementwise(on_block, variable, decision, dtype=dtype), None
@@ -196,8 +201,8 @@ def present(values: np.ndarray) -> np.ndarray:
 
 
 def _probe(block: np.ndarray) -> np.ndarray:
-    own, box = present(block), np.empty((), dtype=object)
-    box[()] = own[:: len(own) // PROBED_VALUES + 1].copy()
+    values, box = present(block), np.empty((), dtype=object)
+    box[()] = values[:: len(values) // PROBED_VALUES + 1].copy()
     return box
 
 
@@ -209,12 +214,12 @@ def has_values(variable: xr.Variable) -> bool:
     """Whether anything is not missing. It is read only up to the first value."""
     if is_lazy(variable):
         return any(
-            each.any().compute() for each in variable.notnull().data.blocks.ravel()
+            block.any().compute() for block in variable.notnull().data.blocks.ravel()
         )
     if variable.size <= TAKEN_PER_TASK:
         return bool(variable.notnull().any())
     dim = next(dim for dim, size in variable.sizes.items() if size > 1)
     half = variable.sizes[dim] // 2
     return any(
-        has_values(variable[{dim: own}]) for own in (slice(half), slice(half, None))
+        has_values(variable[{dim: part}]) for part in (slice(half), slice(half, None))
     )

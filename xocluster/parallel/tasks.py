@@ -12,7 +12,8 @@ from xocluster.options import flag
 
 Item = TypeVar("Item")
 
-# Holds the present call's bar, except while a loop counts on it.
+# A list of the present call's bar. A loop takes it out while it counts, so that the
+# loops within it do not count too.
 _IDLE_BAR: ContextVar[list[Any]] = ContextVar("idle_bar")
 
 
@@ -20,7 +21,7 @@ def run_tasks(
     function: Callable[..., Item], jobs: Iterable[tuple], *common: Any
 ) -> list[Item]:
     """``function(*common, *job)`` for each job; `common` goes to each worker once."""
-    sent = [dask.delayed(each, pure=False, traverse=False) for each in common]
+    sent = [dask.delayed(argument, pure=False, traverse=False) for argument in common]
     tasks = [dask.delayed(function, pure=False)(*sent, *job) for job in jobs]
     with serial_blas():
         return list(dask.compute(*tasks, **counted_tasks()))
@@ -28,8 +29,8 @@ def run_tasks(
 
 def on_cluster() -> bool:
     """Whether a dask.distributed client is running the tasks."""
-    scheduler = getattr(dask.base.get_scheduler(), "__self__", None)
-    return hasattr(scheduler, "submit") and hasattr(scheduler, "scatter")
+    scheduler = dask.base.get_scheduler()
+    return getattr(scheduler, "__module__", "").startswith("distributed.")
 
 
 @contextmanager

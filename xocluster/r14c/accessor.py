@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.docstrings import sharing_parameters
 from xocluster.errors import InputError
 from xocluster.io import MEAN_LIFE
 from xocluster.options import (
@@ -19,7 +18,6 @@ from xocluster.options import (
     positive_number,
     whole_number,
 )
-from xocluster.parallel import progress_bar
 from xocluster.r14c import (
     ages,
     cluster,
@@ -32,17 +30,17 @@ from xocluster.r14c import (
 )
 from xocluster.r14c.cells import find_cells
 from xocluster.r14c.gaps import LONGEST_GAP
-from xocluster.r14c.options import CANDIDATES, Options
+from xocluster.r14c.options import CANDIDATES, METHOD, Options
 from xocluster.r14c.plots import PlotKind
 from xocluster.r14c.records import TIME_RANGE, Bins, binned
+from xocluster.results import Accessor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @xr.register_dataset_accessor("r14c")
-@sharing_parameters("cluster")
-class R14cAccessor:
+class R14cAccessor(Accessor):
     """Find regions whose radiocarbon reservoir ages vary together, and date with them.
 
     The Dataset needs ``reservoir_age``, or Δ¹⁴C or DI¹⁴C with the atmosphere's Δ¹⁴C;
@@ -54,9 +52,7 @@ class R14cAccessor:
     ensemble. Calls use their mean, and :meth:`curve` adds their spread to its error.
     """
 
-    def __init__(self, ds: xr.Dataset) -> None:
-        self._ds = ds
-
+    @METHOD.call
     def reservoir_age(
         self,
         *,
@@ -84,6 +80,12 @@ class R14cAccessor:
             Whether the tracer fractionates, and so must be normalised to a δ¹³C of
             −25‰ with DI¹³C. CESM's biotic one is known to. It must be stated for any
             other model that carries ¹³C.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -99,11 +101,11 @@ class R14cAccessor:
         mean_life = positive_number("mean_life", mean_life)
         standard_ratio = positive_number("standard_ratio", standard_ratio)
         fractionated = or_none(flag)("fractionated", fractionated)
-        with progress_bar(progress, "r14c.reservoir_age"):
-            return ages.reservoir_age(
-                self._ds, atmosphere, mean_life, standard_ratio, fractionated, names
-            )
+        return ages.reservoir_age(
+            self._ds, atmosphere, mean_life, standard_ratio, fractionated, names
+        )
 
+    @METHOD.call
     def binned(
         self,
         *,
@@ -136,6 +138,10 @@ class R14cAccessor:
         max_gap : float
             Empty bins are interpolated between ones that are at most this many years
             apart. Other empty bins are NaN.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
 
         Returns
         -------
@@ -160,6 +166,7 @@ class R14cAccessor:
         )
         return binned(self._ds, records, atmosphere, bins, names)
 
+    @METHOD.call
     def features(
         self,
         *,
@@ -171,6 +178,24 @@ class R14cAccessor:
     ) -> xr.DataArray:
         """The series that are clustered; NaN where not analysed. dask input stays lazy.
 
+        Parameters
+        ----------
+        normalize : {None, "anomaly", "shape"}
+            Cluster the ages; or those less each cell's mean; or their z-scores.
+        depth_range : (float, float), optional
+            Average over these depths, in metres. By default, use the top level.
+        max_gap : float, optional
+            Missing ages are interpolated between ones that are at most this many years
+            apart: by default, across two missing steps and up to 2,000 years. Cells
+            with a longer gap are left out; records are compared on the times that they
+            share.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
+
         Examples
         --------
         >>> import xocluster as xoc
@@ -178,9 +203,9 @@ class R14cAccessor:
         ('calendar_age', 'latitude', 'longitude')
         """
         options = Options(normalize, depth_range, max_gap=max_gap)
-        with progress_bar(progress, "r14c.features"):
-            return features.features(find_cells(self._ds, options, names), options)
+        return features.features(find_cells(self._ds, options, names), options)
 
+    @METHOD.call
     def cluster(
         self,
         *,
@@ -221,6 +246,14 @@ class R14cAccessor:
             apart: by default, across two missing steps and up to 2,000 years. Cells
             with a longer gap are left out; records are compared on the times that they
             share.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -248,10 +281,10 @@ class R14cAccessor:
             connected,
             max_gap,
         )
-        with progress_bar(progress, "r14c.cluster"):
-            cells = find_cells(self._ds, options, names)
-            return cluster.cluster(cells, options, within)
+        cells = find_cells(self._ds, options, names)
+        return cluster.cluster(cells, options, within)
 
+    @METHOD.call
     def sweep(
         self,
         *,
@@ -271,6 +304,28 @@ class R14cAccessor:
         ----------
         n_clusters : list of int, or int
             The numbers of regions to try.
+        method : {"kmedoids", "kmeans", "ward"}
+            All use Euclidean distances between series.
+        normalize : {None, "anomaly", "shape"}
+            Cluster the ages; or those less each cell's mean; or their z-scores.
+        weights : {"area", None}
+            None counts every cell alike, as the paper does. Records have no area, so
+            they always do.
+        depth_range : (float, float), optional
+            Average over these depths, in metres. By default, use the top level.
+        max_gap : float, optional
+            Missing ages are interpolated between ones that are at most this many years
+            apart: by default, across two missing steps and up to 2,000 years. Cells
+            with a longer gap are left out; records are compared on the times that they
+            share.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -288,9 +343,9 @@ class R14cAccessor:
             normalize, depth_range, weights, method, seed, max_gap=max_gap
         )
         counts = Options.sweeping("n_clusters", n_clusters)
-        with progress_bar(progress, "r14c.sweep"):
-            return sweep.sweep(find_cells(self._ds, options, names), options, counts)
+        return sweep.sweep(find_cells(self._ds, options, names), options, counts)
 
+    @METHOD.call
     def linkage(
         self,
         *,
@@ -302,6 +357,27 @@ class R14cAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """The whole tree that ``cluster(method="ward")`` cuts.
+
+        Parameters
+        ----------
+        normalize : {None, "anomaly", "shape"}
+            Cluster the ages; or those less each cell's mean; or their z-scores.
+        weights : {"area", None}
+            None counts every cell alike, as the paper does. Records have no area, so
+            they always do.
+        depth_range : (float, float), optional
+            Average over these depths, in metres. By default, use the top level.
+        max_gap : float, optional
+            Missing ages are interpolated between ones that are at most this many years
+            apart: by default, across two missing steps and up to 2,000 years. Cells
+            with a longer gap are left out; records are compared on the times that they
+            share.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -319,9 +395,9 @@ class R14cAccessor:
         options = Options(
             normalize, depth_range, weights, method="ward", max_gap=max_gap
         )
-        with progress_bar(progress, "r14c.linkage"):
-            return cluster.linkage(find_cells(self._ds, options, names), options)
+        return cluster.linkage(find_cells(self._ds, options, names), options)
 
+    @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
@@ -330,6 +406,17 @@ class R14cAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """One row for each region.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -346,9 +433,9 @@ class R14cAccessor:
         >>> xoc.samples.reservoir_ages().r14c.summary("true_region").medoid.dims
         ('cluster', 'calendar_age')
         """
-        with progress_bar(progress, "r14c.summary"):
-            return summary.summary(regions.join_regions(self._ds, labels, names))
+        return summary.summary(regions.join_regions(self._ds, labels, names))
 
+    @METHOD.call
     def offsets(
         self,
         labels: xr.DataArray | str,
@@ -359,6 +446,17 @@ class R14cAccessor:
         """How well one series stands in for each cell's (the paper's Fig. 12).
 
         The labels may come from another run or grid; the medoids are this run's.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -376,11 +474,11 @@ class R14cAccessor:
         >>> found.reference.values.tolist()
         ['global_mean', 'region_medoid']
         """
-        with progress_bar(progress, "r14c.offsets"):
-            return summary.offsets(
-                regions.join_regions(self._ds, labels, names, regrid=True)
-            )
+        return summary.offsets(
+            regions.join_regions(self._ds, labels, names, regrid=True)
+        )
 
+    @METHOD.call
     def locate(
         self,
         labels: xr.DataArray | str,
@@ -394,6 +492,8 @@ class R14cAccessor:
 
         Parameters
         ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         latitude : float, or list or DataArray of them
             Each site's, in degrees north.
         longitude : float, or list or DataArray of them
@@ -401,6 +501,10 @@ class R14cAccessor:
         max_distance : float, optional
             In km. A site that is farther from every cell has no region (−2). By default
             it is 500 km, or one and a half cells of a coarser grid.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
 
         Returns
         -------
@@ -418,6 +522,7 @@ class R14cAccessor:
         found = regions.join_regions(self._ds, labels, names)
         return regions.locate(found, latitude, longitude, reach)
 
+    @METHOD.call
     def curve(
         self,
         labels: xr.DataArray | str | None = None,
@@ -438,6 +543,8 @@ class R14cAccessor:
 
         Parameters
         ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         cluster : int, list, xarray.DataArray or None
             The region's number; or several, such as :meth:`locate` gives, for a curve
             for each. None gives the global mean's curve, and needs no `labels`.
@@ -452,6 +559,12 @@ class R14cAccessor:
         extra_error : float or xarray.DataArray
             Your own standard deviation, such as for the model's faults, in years: one
             number, or several along ``calendar_age``. It is added in quadrature.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -471,18 +584,18 @@ class R14cAccessor:
             raise InputError("Give cluster: a region's number, or None for the globe.")
         if labels is None and cluster is not ... and cluster is not None:
             raise InputError("A region's curve needs the labels that cluster() gave.")
-        with progress_bar(progress, "r14c.curve"):
-            return curves.curves(
-                regions.whole_ocean(self._ds, names)
-                if labels is None
-                else regions.join_regions(self._ds, labels, names),
-                None if labels is None else cluster,
-                atmosphere,
-                one_of("series", series, ("medoid", "centroid")),
-                or_none(positive_number)("mean_life", mean_life),
-                extra_error,
-            )
+        return curves.curves(
+            regions.whole_ocean(self._ds, names)
+            if labels is None
+            else regions.join_regions(self._ds, labels, names),
+            None if labels is None else cluster,
+            atmosphere,
+            one_of("series", series, ("medoid", "centroid")),
+            or_none(positive_number)("mean_life", mean_life),
+            extra_error,
+        )
 
+    @METHOD.call
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,

@@ -21,10 +21,13 @@ from xocluster.cf import (
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.io import AGE, MEAN_LIFE, checked_atmosphere
 from xocluster.options import finite_number
-from xocluster.parallel import elementwise, is_chunked, is_lazy, streamed
-from xocluster.r14c.options import METHOD
+from xocluster.parallel import (
+    elementwise,
+    is_lazy,
+    stays_lazy,
+)
 from xocluster.r14c.tracers import carbon_for, ratio_to_standard
-from xocluster.results import aligned, as_array, look_up, parameters_of
+from xocluster.results import aligned, as_array, look_up, parameters_of, provenance
 
 AGES, DELTA, ATMOSPHERE = "reservoir_age", "delta14c", "atmospheric_delta14c"
 ERRORS, BRIDGED = "reservoir_age_error", "bridged"  # as `binned` gives them
@@ -93,7 +96,7 @@ def find_ages(
         )
     if form == "di14c" and "dic" not in named:
         named |= carbon_for(Finder(ds, [form], named))
-    resolver = Resolver(streamed(ds), [form], named)
+    resolver = Resolver(ds, [form], named)
     if form == AGES:
         stated = ds[resolver.source_name(form)].attrs.get("mean_life")
         mean = None if stated is None else float(stated)
@@ -179,13 +182,10 @@ def reservoir_age(
         "fractionated": fractionated,
     }
     # A curve needs to know this of ages that were assigned to another Dataset.
-    must_wait = is_chunked(ds) and (ages.air is None or is_lazy(ages.air))
+    must_wait = stays_lazy() and (ages.air is None or is_lazy(ages.air))
     parameters[FIXED_AIR] = not must_wait and ages.is_air_fixed
     parameters["names"] = ages.resolver.used
-    attrs = QUANTITIES[AGES].attrs | METHOD.provenance("reservoir_age", parameters)
+    attrs = QUANTITIES[AGES].attrs | provenance(parameters)
     if ages.mean_life:
         attrs["mean_life"] = ages.mean_life
-    values, tally = ages.losses().read_with(ds, ages.values)
-    if tally:
-        tally.report()
-    return as_array(ds, values, AGES, attrs)
+    return as_array(ds, ages.losses().reported(ages.values), AGES, attrs)

@@ -11,7 +11,7 @@ from xocluster.cf import coordinates_on
 from xocluster.errors import InputError
 from xocluster.io import AGE, CONSTANT_PART, LIBBY_MEAN_LIFE
 from xocluster.options import flag, options_by_item, positive_number, swept
-from xocluster.parallel import counted, progress_bar, require_memory
+from xocluster.parallel import counted, require_memory
 from xocluster.r14c.age_table import RESULTS, AgeTable
 from xocluster.r14c.dates import (
     Curve,
@@ -23,12 +23,13 @@ from xocluster.r14c.dates import (
 from xocluster.r14c.kernels.posterior import YearlyCurve
 from xocluster.r14c.local_offsets import reference_of
 from xocluster.r14c.options import METHOD
-from xocluster.results import as_dataset, described, provenance
+from xocluster.results import as_dataset, described, provenance, public_call
 
 PERCENTILES = (2.5, 16, 84, 97.5)
 OWN_DIMS = {AGE, "confidence", "interval", "percentile"}
 
 
+@public_call(METHOD.references)
 def calibrate(
     age: Any,
     error: Any,
@@ -140,8 +141,7 @@ def calibrate(
             dates.loc[rows.index, "delta_r"] += change
     table = AgeTable(len(dates), levels, percentiles, bins)
     is_local = reference is not None and reference.is_recent
-    with progress_bar(progress, "calibrate"):
-        _fill(table, dates.assign(**_corrected(dates, f14c)), curves, is_local)
+    _fill(table, dates.assign(**_corrected(dates, f14c)), curves, is_local)
     table.report(curves)
     columns, coords = table.finished()
     about: dict[str, Any] = dict(RESULTS)
@@ -169,7 +169,7 @@ def calibrate(
         "f14c": f14c,
         "step": step,
     }
-    attrs = provenance("calibrate", parameters, METHOD.references)
+    attrs = provenance(parameters)
     return as_dataset(variables, coords, "Calibrated radiocarbon dates", attrs)
 
 

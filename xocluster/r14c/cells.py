@@ -22,10 +22,10 @@ from xocluster.geometry import (
 )
 from xocluster.parallel import (
     computed,
-    is_chunked,
     is_lazy,
     on_cluster,
     require_memory,
+    stays_lazy,
     store,
 )
 from xocluster.r14c.ages import AGES, BRIDGED, ERRORS, Ages, find_ages
@@ -249,7 +249,7 @@ class Cells:
         values = self.values.transpose(*self.sizes, self.step)
         losses = self.losses() if count else None
         counts = losses.counts if losses else xr.Variable("none", [0])
-        if is_lazy(values) and not (on_cluster() and is_chunked(self.ds)):
+        if is_lazy(values) and not (on_cluster() and stays_lazy()):
             store(
                 [values, counts.chunk()], [target, into := np.empty(counts.shape, int)]
             )

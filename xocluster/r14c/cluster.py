@@ -23,18 +23,17 @@ from xocluster.results import (
     PARENT_ATTRIBUTE,
     make_labels,
     on_samples,
+    provenance,
     take_labels,
 )
 
 
-def partition_provenance(
-    call: str, cells: Cells, options: Options, **more: Any
-) -> dict[str, Any]:
+def partition_provenance(cells: Cells, options: Options, **more: Any) -> dict[str, Any]:
     """Attributes for a result; `weights` is None where there are no areas to use."""
     parameters = options.recorded("method normalize weights depth_range max_gap seed")
     if cells.areas is None:
         parameters["weights"] = None
-    return METHOD.provenance(call, parameters | {"names": cells.names} | more)
+    return provenance(parameters | {"names": cells.names} | more)
 
 
 def _n_distinct(rows: np.ndarray) -> int:
@@ -122,7 +121,6 @@ def cluster(cells: Cells, options: Options, within: Any) -> xr.DataArray:
         attrs[PARENT_ATTRIBUTE] = np.empty(len(ages), dtype=np.int32)
         attrs[PARENT_ATTRIBUTE][labels] = parents[inside]
     attrs |= partition_provenance(
-        "cluster",
         cells,
         options,
         n_clusters=len(ages) if above is None and not connected else count,
@@ -176,5 +174,5 @@ def linkage(cells: Cells, options: Options) -> xr.Dataset:
         cells.ds,
         variables,
         "Ward's tree",
-        partition_provenance("linkage", cells, options),
+        partition_provenance(cells, options),
     )

@@ -82,7 +82,6 @@ def curves(
             own[CONSTANT_PART] = described(AGE, values, about, "year2")
         found.append(own)
     attrs = regions.given.provenance(
-        "curve",
         cluster=None if cluster is None else wanted.values.tolist(),
         series=series,
         mean_life=mean_life,

@@ -16,9 +16,9 @@ from xocluster.r14c.gaps import (
     known_mean,
     shared_distances,
 )
-from xocluster.r14c.options import METHOD, Options
+from xocluster.r14c.options import Options
 from xocluster.r14c.records import listed
-from xocluster.results import as_array
+from xocluster.results import as_array, provenance
 
 ROUNDING = 1e-12  # a spread below this share of the mean is that of a constant
 FLAT_YEARS = 2.0
@@ -70,10 +70,10 @@ def features(cells: Cells, options: Options) -> xr.DataArray:
     attrs = {
         "long_name": "reservoir age, as it is clustered",
         "units": "1" if options.normalize == "shape" else "year",
-        **METHOD.provenance("features", parameters),
+        **provenance(parameters),
     }
     parts = {"found": found, "n_gappy": gappy.sum(), "n_constant": constant.sum()}
-    read, tally = cells.losses().read_with(cells.ds, xr.Dataset(parts))
+    read, tally = cells.losses().collect(xr.Dataset(parts))
     if tally:
         _report(tally, int(read.n_gappy), int(read.n_constant))
     return as_array(cells.ds, read.variables["found"], "features", attrs)

@@ -17,7 +17,7 @@ from xocluster.r14c.dates import (
     require_plausible,
 )
 from xocluster.r14c.options import METHOD
-from xocluster.results import as_dataset, described, provenance
+from xocluster.results import as_dataset, described, provenance, public_call
 
 # The attributes that give a ΔR's curve, and the mean calendar age of its shells.
 RELATIVE_TO, SAMPLED = "relative_to", "mean_calendar_age"
@@ -28,6 +28,7 @@ COLLECTED = np.arange(101.0)
 LEAST_DELTA_R = -1200  # years; the sea would then be younger than the air
 
 
+@public_call(METHOD.references)
 def delta_r(age: Any, error: Any, year: Any, curve: Curve) -> xr.Dataset:
     """The local offset from a curve, from shells whose year of death is known.
 
@@ -104,7 +105,7 @@ def delta_r(age: Any, error: Any, year: Any, curve: Curve) -> xr.Dataset:
     for name in ("delta_r", "pooled_delta_r"):
         variables[name].attrs[RELATIVE_TO] = _name_of(curve)
         variables[name].attrs[SAMPLED] = calendar_ages[is_known].mean()
-    attrs = provenance("delta_r", {"curve": curve.title}, METHOD.references)
+    attrs = provenance(curve=curve.title)
     coords = coordinates_on(given["age"], dims)
     return as_dataset(variables, coords, "Local reservoir offsets", attrs)
 

@@ -30,8 +30,7 @@ from xocluster.r14c.ages import (
 )
 from xocluster.r14c.damping import bridge_years
 from xocluster.r14c.gaps import Bridging
-from xocluster.r14c.options import METHOD
-from xocluster.results import aligned, as_dataset, described, look_up
+from xocluster.results import aligned, as_dataset, described, look_up, provenance
 
 MOST_STEPS = 100_000
 TIME_RANGE = (5000, 21_000)  # the paper's
@@ -133,7 +132,7 @@ def binned(
         "atmosphere": None if atmosphere is None else "given",
         "names": resolver.used,
     }
-    attrs = METHOD.provenance("binned", parameters)
+    attrs = provenance(parameters)
     return as_dataset(variables, coords, "Binned records", attrs)
 
 

@@ -173,7 +173,7 @@ def join_regions(
 def whole_ocean(ds: xr.Dataset, names: Names | None) -> Regions:
     """The Dataset's series as one region, where no labels are given."""
     cells = find_cells(ds, Options(), names)
-    given = GivenLabels(METHOD, "labels", xr.DataArray(), cells.names)
+    given = GivenLabels("labels", xr.DataArray(), cells.names)
     return Regions(cells, given, np.zeros(cells.places.shape[1], dtype=np.int32))
 
 
@@ -232,5 +232,5 @@ def locate(
         "cell_latitude": place_column(dims, places[0, cell], "latitude", "that cell"),
         "cell_longitude": place_column(dims, places[1, cell], "longitude", "that cell"),
     }
-    attrs = regions.given.provenance("locate", max_distance=reach)
+    attrs = regions.given.provenance(max_distance=reach)
     return as_dataset(variables, north.coords, "Regions of sites", attrs)

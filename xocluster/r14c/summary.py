@@ -51,7 +51,7 @@ def summary(regions: Regions) -> xr.Dataset:
         cells.ds,
         table,
         "Reservoir-age regions",
-        regions.given.provenance("summary"),
+        regions.given.provenance(),
         coords,
     )
 
@@ -116,6 +116,6 @@ def offsets(regions: Regions) -> xr.Dataset:
         cells.ds,
         variables,
         "Reservoir-age offsets",
-        regions.given.provenance("offsets"),
+        regions.given.provenance(),
         coords,
     )

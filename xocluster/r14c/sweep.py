@@ -28,7 +28,7 @@ def sweep(cells: Cells, options: Options, swept: Swept) -> xr.Dataset:
     found = partitions(rows, weights, distances, options, counts)
     table = [(p.inertia, *scores(rows, weights, p.labels, options.seed)) for p in found]
     attrs = {"elbow": counts[elbow(counts, [each.inertia for each in found])]}
-    attrs |= partition_provenance("sweep", cells, options, n_clusters=counts)
+    attrs |= partition_provenance(cells, options, n_clusters=counts)
     axes = {"n_clusters": (swept, "number of regions", "1")}
     return sweep_table(table, SCORES, axes, "Reservoir-age sweep", attrs)
 

@@ -1,6 +1,21 @@
-"""Making labels, tables and models, and taking them back."""
+"""Making labels, tables and models, and taking them back.
+
+``calls`` is the frame of every public call, with its provenance. ``labels``, ``tables``
+and ``models`` make each kind of result. ``alignment`` joins a result to its samples
+again. ``matching`` pairs the clusters of two results, and ``quantities`` is `resolve`.
+"""
 
 from xocluster.results.alignment import aligned, look_up, recorded_places, with_places
+from xocluster.results.calls import (
+    GIVEN,
+    Accessor,
+    Method,
+    made_by,
+    parameters_of,
+    provenance,
+    public_call,
+    remembered_names,
+)
 from xocluster.results.labels import (
     NOISE,
     NOT_ANALYSED,
@@ -21,16 +36,12 @@ from xocluster.results.matching import (
 from xocluster.results.models import damaged, make_model, model_arrays
 from xocluster.results.quantities import resolve
 from xocluster.results.tables import (
-    Method,
     as_array,
     as_dataset,
     described,
-    made_by,
     on_samples,
-    parameters_of,
-    provenance,
-    remembered_names,
     selectable,
     sweep_table,
     take_table,
+    with_limits,
 )

@@ -1,4 +1,4 @@
-"""Where and when each sample is, which is how a result knows its own.
+"""How a result knows its samples, and is joined to them again or refused.
 
 A result carries the Dataset's coordinates. Places that the Dataset holds as data, as
 Argo's files and plain tables do, it records in coordinates of its own. They state
@@ -27,8 +27,8 @@ from xocluster.cf import (
     map_text,
 )
 from xocluster.errors import InputError
-from xocluster.parallel import as_given, computed, is_lazy, streamed
-from xocluster.results.tables import remembered_names
+from xocluster.parallel import collected, computed, is_lazy
+from xocluster.results.calls import remembered_names
 
 Result = TypeVar("Result", xr.DataArray, xr.Dataset)
 Sizes = Mapping[Hashable, int]
@@ -40,14 +40,16 @@ PLACES = {
     "pressure": "in dbar",
     "depth": "in metres",
 }
-# What the rounding of a file may change: in seconds, and in any other unit.
-TIME_SLACK, SLACK, FLOAT32_SLACK = 1.0, 1e-3, 2e-7
-# The most that correcting a sensor moves a sample: dbar or m, plus a share of its own.
-CORRECTION, CORRECTION_SHARE = 10.0, 0.02
+# The most that the rounding of a file may change a place by.
+TIME_SLACK = 1.0  # s
+SLACK = 1e-3  # degrees, dbar or m
+FLOAT32_SLACK = 2e-7  # as a share of the value
+# The most that correcting a pressure sensor moves a sample: the sum of these two.
+CORRECTION = 10.0  # dbar or m
+CORRECTION_SHARE = 0.02  # of the sample's own pressure
 
-
-FINGERPRINT = "xocluster_samples"
-MOST_FINGERPRINTED = 20_000_000
+FINGERPRINT = "xocluster_samples"  # the attribute that holds it
+MOST_FINGERPRINTED = 20_000_000  # samples
 
 
 class Place(NamedTuple):
@@ -60,18 +62,16 @@ class Place(NamedTuple):
 def with_places(result: Result, ds: xr.Dataset, sizes: Sizes) -> Result:
     """A result on `sizes`, with those places that its coordinates do not give."""
     names = remembered_names(ds, result, None)
-    found = _places(
-        streamed(ds), sizes, names, PLACES, known=result.coords, one_level=True
-    )
+    unrecorded = _places(ds, sizes, names, PLACES, known=result.coords, one_level=True)
     coords = {}
-    for quantity, (source, values) in found.items():
+    for quantity, (source, values) in unrecorded.items():
         name = PLACE_PREFIX + quantity
         # Results by cast and by sample may be assigned to one Dataset together.
         if values.ndim and set(values.dims) != set(ds[source].dims):
             name += f"_by_{values.dims[-1]}"
-        stored = as_given(ds, values.astype(float if quantity == "time" else "f4"))
-        about = f"{quantity} of the sample, {PLACES[quantity]}"
-        coords[name] = xr.Variable(stored.dims, stored.data, {"long_name": about})
+        stored = collected(values.astype(float if quantity == "time" else "f4"))
+        long_name = f"{quantity} of the sample, {PLACES[quantity]}"
+        coords[name] = xr.Variable(stored.dims, stored.data, {"long_name": long_name})
     result = result.assign_coords(coords)
     main = result if isinstance(result, xr.DataArray) else next(iter(result.values()))
     is_indexed = not coords and set(sizes) <= set(result.xindexes)
@@ -79,24 +79,91 @@ def with_places(result: Result, ds: xr.Dataset, sizes: Sizes) -> Result:
         not (is_indexed or main.chunks)
         and math.prod(sizes.values()) <= MOST_FINGERPRINTED
     ):
-        own = main.coords.to_dataset()
+        carried = main.coords.to_dataset()
         known = _places(
-            own, sizes, remembered_names(own, result, None), PLACES
-        ) | _recorded(own, sizes)
-        if places := {q: each.values for q, each in known.items() if each.values.ndim}:
+            carried, sizes, remembered_names(carried, result, None), PLACES
+        ) | _recorded(carried, sizes)
+        if places := {
+            q: place.values for q, place in known.items() if place.values.ndim
+        }:
             main.variable.attrs[FINGERPRINT] = " ".join(
                 _fingerprint(main.variable, places, sizes)
             )
     return result
 
 
+def look_up(ds: xr.Dataset, option: str, value: Any) -> xr.DataArray:
+    """An array that was passed itself or as the name of a variable."""
+    if isinstance(value, xr.DataArray):
+        return value
+    if isinstance(value, str) and value in ds.variables:
+        return ds[value]
+    passed = repr(value) if isinstance(value, str) else type(value).__name__
+    raise InputError(
+        f"{option} must be a DataArray, or the name of a variable in the Dataset, "
+        f"not {passed}."
+    )
+
+
+def aligned(
+    ds: xr.Dataset,
+    option: str,
+    array: xr.DataArray,
+    sizes: Mapping[Hashable, int],
+    names: Names | None = None,
+    *,
+    is_result: bool = False,
+    extra: Collection[Hashable] = (),
+) -> xr.Variable:
+    """An array's values in the Dataset's order, refused if made from other samples.
+
+    A result must also come from the same time and level, where one was selected.
+    It may lie on `extra` dimensions beyond the samples'.
+    """
+    problem = f"{option} does not belong to these samples"
+    fix = (
+        "Pass it with the Dataset that it was made from. To sort or select, do the "
+        "same to both, or assign it to the Dataset first."
+    )
+    dims = [dim for dim in array.dims if dim not in extra]
+    if not set(dims) <= set(sizes):
+        raise InputError(
+            f"{problem}: it lies on {array.dims}, not {tuple(sizes)}. {fix}"
+        )
+    for dim in dims:
+        if dim in array.indexes and dim in ds.indexes:
+            index, wanted = array.indexes[dim], ds.indexes[dim]
+            if not index.equals(wanted):
+                if not (index.is_unique and wanted.isin(index).all()):
+                    raise InputError(f"{problem}: {dim!r} differs. {fix}")
+                array = array.isel({dim: index.get_indexer(wanted)})
+        if array.sizes[dim] != sizes[dim]:
+            raise InputError(
+                f"{problem}: it has {array.sizes[dim]} along {dim!r}, not "
+                f"{sizes[dim]}. {fix}"
+            )
+    is_in_place = _is_in_place(ds, array, sizes, names) if is_result else None
+    if is_in_place:  # so the places that an earlier result recorded do not matter
+        array = array.drop_vars(
+            [k for k, v in recorded_places(array).items() if v.ndim]
+        )
+    if name := _differing_coordinate(ds, array, sizes, names, scalars=is_result):
+        raise InputError(
+            f"{problem}: its {name!r} differs from the Dataset's. {fix} If you only "
+            f"corrected that coordinate, pass it with .drop_vars({name!r})."
+        )
+    if is_in_place is False:
+        raise InputError(f"{problem}: it was joined to them in another order. {fix}")
+    return array.variable
+
+
 def _fingerprint(
     variable: xr.Variable, places: Mapping[str, xr.Variable], sizes: Sizes
 ) -> list[str]:
-    """Sums that neither sorting nor renumbering changes.
+    """A summary of a result that neither sorting nor renumbering changes.
 
-    They are the places' names, the number of samples, and checksums of the places
-    with the sizes of the clusters, and of which places each cluster holds.
+    It has four parts: the places' names; the number of samples; a checksum of all the
+    places and the clusters' sizes; and a checksum of the places in each cluster.
     """
     if extra := [dim for dim in variable.dims if dim not in sizes]:
         shares = variable.transpose(..., extra[0]).values
@@ -113,7 +180,7 @@ def _fingerprint(
         keys = keys * np.uint64(3) + xr.Variable(
             values.dims, hashes.reshape(plain.shape) >> np.uint64(12)
         )
-    # Of 20 bits each, so that their sums as floats are exact in any order.
+    # Each key keeps 20 bits, so that their sums as floats are exact in any order.
     flat = pd.util.hash_array(keys.set_dims(dict(sizes)).values.ravel()) >> np.uint64(
         44
     )
@@ -122,26 +189,28 @@ def _fingerprint(
     )[0]
     totals = np.bincount(groups, flat.astype(float))
     checksums = (
-        f"{zlib.crc32(np.sort(each).astype('<f8').data):08x}"
-        for each in (np.r_[np.bincount(groups), totals.sum()], totals)
+        f"{zlib.crc32(np.sort(sums).astype('<f8').data):08x}"
+        for sums in (np.r_[np.bincount(groups), totals.sum()], totals)
     )
     return [",".join(sorted(places)), str(len(flat)), *checksums]
 
 
-def has_own_places(
+def _is_in_place(
     ds: xr.Dataset, array: xr.DataArray, sizes: Sizes, names: Names | None
 ) -> bool | None:
     """Whether each cluster still holds its places; None if either was edited or cut.
 
-    Coordinates alone cannot tell, since ``assign`` puts the Dataset's in their stead.
+    Coordinates alone cannot tell, since ``assign`` replaces them with the Dataset's.
     """
     stated = str(array.attrs.get(FINGERPRINT, "")).split()
     if array.chunks or not _is_whole(array, sizes):
         return None
-    theirs = _places(streamed(ds), sizes, names, stated[0].split(","), derive=True)
-    places = computed({quantity: each.values for quantity, each in theirs.items()})
-    found = _fingerprint(array.variable, places, sizes)
-    return found == stated if found[:-1] == stated[:-1] else None
+    in_dataset = _places(ds, sizes, names, stated[0].split(","), derive=True)
+    places = computed(
+        {quantity: place.values for quantity, place in in_dataset.items()}
+    )
+    fingerprint = _fingerprint(array.variable, places, sizes)
+    return fingerprint == stated if fingerprint[:-1] == stated[:-1] else None
 
 
 def _is_whole(array: xr.DataArray, sizes: Sizes) -> bool:
@@ -155,7 +224,7 @@ def recorded_places(ds: xr.Dataset | xr.DataArray) -> dict[Any, xr.Variable]:
     return {str(k): v for k, v in coords if str(k).startswith(PLACE_PREFIX)}
 
 
-def differing_coordinate(
+def _differing_coordinate(
     ds: xr.Dataset,
     array: xr.DataArray,
     sizes: Sizes,
@@ -167,30 +236,33 @@ def differing_coordinate(
 
     With `scalars`, those that selecting one time or one level leaves count too.
     """
-    own = array.coords.to_dataset()
+    carried = array.coords.to_dataset()
     shared = [
         name
-        for name in own.variables
-        if name in ds.variables and name not in recorded_places(own)
+        for name in carried.variables
+        if name in ds.variables and name not in recorded_places(carried)
     ]
     differing = [
         name
         for name in shared
-        if (own[name].ndim or (scalars and ds[name].size == 1))
-        and not _agree(own.variables[name], ds.variables[name])
+        if (carried[name].ndim or (scalars and ds[name].size == 1))
+        and not _agree(carried.variables[name], ds.variables[name])
     ]
-    ours = _places(own, sizes, None, PLACES, known=shared) | _recorded(own, sizes)
-    theirs = _places(streamed(ds), sizes, names, ours, derive=True)
+    in_result = _places(carried, sizes, None, PLACES, known=shared) | _recorded(
+        carried, sizes
+    )
+    in_dataset = _places(ds, sizes, names, in_result, derive=True)
     differing += [
         source
-        for quantity, (source, values) in ours.items()
-        if quantity in theirs
+        for quantity, (source, values) in in_result.items()
+        if quantity in in_dataset
         and (scalars or values.ndim)
-        and _apart(values, theirs[quantity].values, quantity).any()
+        and _apart(values, in_dataset[quantity].values, quantity).any()
     ]
-    # Once cut, samples a little deeper may as well be others as the same, corrected.
+    # In a result that was cut, a slightly deeper sample could be another one, so
+    # only a whole result is allowed a corrected pressure.
     if not differing or (
-        _is_whole(array, sizes) and _is_corrected(ds, own, sizes, names, differing)
+        _is_whole(array, sizes) and _is_corrected(ds, carried, sizes, names, differing)
     ):
         return None
     return str(differing[0])
@@ -210,24 +282,24 @@ def _places(
 
     With `one_level`, a pressure makes the depth needless.
     """
-    found, recorded = {}, _recorded(ds, sizes)
-    # Without dims, it finds positions that vary along each cast, as a glider's do.
+    places, recorded = {}, _recorded(ds, sizes)
+    # Without dims, a resolver also finds positions that vary along a glider's casts.
     resolver = cache(lambda dims: Resolver(ds, [], names, dims))
     for quantity in wanted:
-        if one_level and quantity == "depth" and "pressure" in found:
+        if one_level and quantity == "depth" and "pressure" in places:
             continue
         if quantity in recorded:
-            found[quantity] = recorded[quantity]
+            places[quantity] = recorded[quantity]
         for dims in (tuple(sizes), None)[: 1 if quantity in VERTICALS else 2]:
             with suppress(InputError):
                 source = resolver(dims).finder.find(quantity)
                 if source and source[0] in known:
-                    found.pop(quantity, None)
+                    places.pop(quantity, None)
                     break
                 if source or derive or quantity not in VERTICALS:
-                    found |= _resolved(resolver(dims), quantity, sizes)
+                    places |= _resolved(resolver(dims), quantity, sizes)
                     break
-    return found
+    return places
 
 
 def _resolved(resolver: Resolver, quantity: str, sizes: Sizes) -> dict[str, Place]:
@@ -235,7 +307,7 @@ def _resolved(resolver: Resolver, quantity: str, sizes: Sizes) -> dict[str, Plac
     values = comparable_times(values) if quantity == "time" else values
     if others := [dim for dim in values.dims if dim not in sizes]:
         if len(others) == values.ndim:
-            return {}  # such as the times of a series, whose label is for them all
+            return {}  # such as a series' times, since one label covers them all
         values = values.fillna(-np.inf).max(others)
         values = values.where(values > -np.inf)
     return {quantity: Place(resolver.source_name(quantity), values)}
@@ -284,26 +356,36 @@ def _apart(one: xr.Variable, other: xr.Variable, quantity: str = "") -> np.ndarr
 
 
 def _is_corrected(
-    ds: xr.Dataset, own: xr.Dataset, sizes: Sizes, names: Names | None, differing: list
+    ds: xr.Dataset,
+    carried: xr.Dataset,
+    sizes: Sizes,
+    names: Names | None,
+    differing: list,
 ) -> bool:
     """Whether only the pressures differ, and as a corrected sensor's would.
 
     Sorting or selecting moves samples to where others were; a correction does not.
     """
-    ours = _places(own, sizes, None, PLACES) | _recorded(own, sizes)
-    vertical = [quantity for quantity in ours if quantity in VERTICALS]
+    in_result = _places(carried, sizes, None, PLACES) | _recorded(carried, sizes)
+    vertical = [quantity for quantity in in_result if quantity in VERTICALS]
     casts = [
-        each.values for quantity, each in ours.items() if quantity not in VERTICALS
+        place.values
+        for quantity, place in in_result.items()
+        if quantity not in VERTICALS
     ]
-    if not casts or not set(differing) <= {ours[q].source for q in vertical}:
+    if not casts or not set(differing) <= {in_result[q].source for q in vertical}:
         return False
-    theirs = _places(streamed(ds), sizes, names, vertical, derive=True)
+    in_dataset = _places(ds, sizes, names, vertical, derive=True)
     for quantity in vertical:
-        if quantity not in theirs or not ours[quantity].values.ndim:
+        if quantity not in in_dataset or not in_result[quantity].values.ndim:
             return False
         *cast, before, now = (
-            each.set_dims(dict(sizes)).values.ravel()
-            for each in (*casts, ours[quantity].values, theirs[quantity].values)
+            values.set_dims(dict(sizes)).values.ravel()
+            for values in (
+                *casts,
+                in_result[quantity].values,
+                in_dataset[quantity].values,
+            )
         )
         shift = np.abs(now - before)
         if (shift > CORRECTION + CORRECTION_SHARE * before).any():
@@ -311,76 +393,11 @@ def _is_corrected(
         moved = shift > SLACK + FLOAT32_SLACK * before
         were, are = (
             pd.util.hash_pandas_object(
-                pd.DataFrame(np.column_stack([*cast, each.astype("f4").round(2)])),
+                pd.DataFrame(np.column_stack([*cast, levels.astype("f4").round(2)])),
                 index=False,
             )
-            for each in (before, now)
+            for levels in (before, now)
         )
         if moved.any() and are[moved].isin(were).mean() > 0.5:
             return False
     return True
-
-
-def look_up(ds: xr.Dataset, option: str, value: Any) -> xr.DataArray:
-    """An array that was passed itself or as the name of a variable."""
-    if isinstance(value, xr.DataArray):
-        return value
-    if isinstance(value, str) and value in ds.variables:
-        return ds[value]
-    given = repr(value) if isinstance(value, str) else type(value).__name__
-    raise InputError(
-        f"{option} must be a DataArray, or the name of a variable in the Dataset, "
-        f"not {given}."
-    )
-
-
-def aligned(
-    ds: xr.Dataset,
-    option: str,
-    array: xr.DataArray,
-    sizes: Mapping[Hashable, int],
-    names: Names | None = None,
-    *,
-    is_result: bool = False,
-    extra: Collection[Hashable] = (),
-) -> xr.Variable:
-    """An array's values in the Dataset's order, refused if made from other samples.
-
-    A result must also come from the same time and level, where one was selected.
-    It may lie on `extra` dimensions beyond the samples'.
-    """
-    problem = f"{option} does not belong to these samples"
-    fix = (
-        "Pass it with the Dataset that it was made from. To sort or select, do the "
-        "same to both, or assign it to the Dataset first."
-    )
-    dims = [dim for dim in array.dims if dim not in extra]
-    if not set(dims) <= set(sizes):
-        raise InputError(
-            f"{problem}: it lies on {array.dims}, not {tuple(sizes)}. {fix}"
-        )
-    for dim in dims:
-        if dim in array.indexes and dim in ds.indexes:
-            own, wanted = array.indexes[dim], ds.indexes[dim]
-            if not own.equals(wanted):
-                if not (own.is_unique and wanted.isin(own).all()):
-                    raise InputError(f"{problem}: {dim!r} differs. {fix}")
-                array = array.isel({dim: own.get_indexer(wanted)})
-        if array.sizes[dim] != sizes[dim]:
-            raise InputError(
-                f"{problem}: it has {array.sizes[dim]} along {dim!r}, not "
-                f"{sizes[dim]}. {fix}"
-            )
-    is_own = has_own_places(ds, array, sizes, names) if is_result else None
-    if is_own:  # whatever places an earlier result left in the Dataset
-        array = array.drop_vars(
-            [k for k, v in recorded_places(array).items() if v.ndim]
-        )
-    if name := differing_coordinate(ds, array, sizes, names, scalars=is_result):
-        raise InputError(
-            f"{problem}: its {name!r} differs from the Dataset's. {fix} If you only "
-            f"corrected that coordinate, pass it with .drop_vars({name!r})."
-        )
-    if is_own is False:
-        raise InputError(f"{problem}: it was joined to them in another order. {fix}")
-    return array.variable

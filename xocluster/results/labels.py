@@ -9,12 +9,15 @@ import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.errors import InputError
-from xocluster.parallel import elementwise
+from xocluster.parallel import collected, elementwise
 from xocluster.results.alignment import aligned, look_up, with_places
-from xocluster.results.tables import Method, as_array, parameters_of, remembered_names
+from xocluster.results.calls import Method, parameters_of, provenance, remembered_names
+from xocluster.results.tables import as_array
 
 NOISE = -1
 NOT_ANALYSED = -2
+# Tables are sized by the greatest label, so that cannot be just any number.
+MOST_CLUSTERS = 10_000_000
 
 
 def make_labels(
@@ -27,7 +30,8 @@ def make_labels(
         # A _FillValue would make xarray reload the labels as floats.
         "valid_min": np.int32(NOISE),
     }
-    labels = as_array(ds, values.astype(np.int32, copy=False), name, described)
+    values = collected(values.astype(np.int32, copy=False))
+    labels = as_array(ds, values, name, described)
     return with_places(labels, ds, values.sizes)
 
 
@@ -40,7 +44,6 @@ def cluster_coordinate(numbers: np.ndarray, long_name: str) -> xr.Variable:
 class GivenLabels:
     """Labels that a follow-up call was given."""
 
-    method: Method
     option: str  # the parameter that took them
     array: xr.DataArray
     names: Names  # the caller's, and otherwise those that made the labels
@@ -57,14 +60,12 @@ class GivenLabels:
                 f"labels lie on {self.array.dims}, but the samples on {tuple(sizes)}. "
                 "Select alike in both."
             )
-        own = aligned(ds, self.option, self.array, sizes, self.names, is_result=True)
-        return as_integers(own)
+        values = aligned(ds, self.option, self.array, sizes, self.names, is_result=True)
+        return as_integers(values)
 
-    def provenance(self, call: str, **more: Any) -> dict[str, Any]:
-        """Attributes for a result that is made from them."""
-        return self.method.provenance(
-            call, self.parameters | {"names": self.names} | more
-        )
+    def provenance(self, **resolved: Any) -> dict[str, Any]:
+        """Attributes for a result that is made from them, with their options too."""
+        return provenance(self.parameters, {"names": self.names}, resolved)
 
 
 def take_labels(
@@ -77,19 +78,23 @@ def take_labels(
     """Take back labels, given themselves or as the name of a variable."""
     array = look_up(ds, option, labels)
     method.require_own(option, array)
-    return GivenLabels(method, option, array, remembered_names(ds, array, names))
+    return GivenLabels(option, array, remembered_names(ds, array, names))
 
 
 def as_integers(labels: xr.Variable) -> xr.Variable:
     """Labels as int32, after masking may have made them floats."""
-    if labels.dtype == np.int32:
-        return xr.Variable(labels.dims, labels.data)
     return elementwise(_whole_numbers, labels, dtype=np.int32)
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=NOT_ANALYSED)
-    if values.dtype.kind not in "fiu" or (values % 1).any():
+    kind = values.dtype.kind
+    if kind not in "fiu" or (kind == "f" and (values % 1).any()):
         raise InputError("labels must be whole numbers, as cluster() returns them.")
+    if values.max(initial=0) > MOST_CLUSTERS:
+        raise InputError(
+            f"labels reach {values.max():,.0f}, past the limit of {MOST_CLUSTERS:,} "
+            "clusters. Number them from 0, as cluster() does."
+        )
     return np.asarray(values, dtype=np.int32)

@@ -38,7 +38,7 @@ def make_model(
 def model_arrays(model: Any, kind: str, *schemas: Schema) -> dict[str, np.ndarray]:
     """The arrays of a fresh or reloaded model, if it is whole and of this `kind`.
 
-    There is a schema for each format, from the first.
+    `schemas` holds one for each format, from format 1 on.
     """
     if not isinstance(model, xr.Dataset) or model.attrs.get("xocluster_model") != kind:
         raise InputError(
@@ -61,8 +61,8 @@ def model_arrays(model: Any, kind: str, *schemas: Schema) -> dict[str, np.ndarra
         if variable.dtype.kind not in "fiu":
             raise damaged(f"{name!r} holds no numbers")
         arrays[name] = np.ascontiguousarray(variable.transpose(*dims).values)
-    found = _checksum(schema, arrays, str(model.attrs.get("xocluster_parameters")))
-    if found != model.attrs.get("xocluster_checksum"):
+    checksum = _checksum(schema, arrays, str(model.attrs.get("xocluster_parameters")))
+    if checksum != model.attrs.get("xocluster_checksum"):
         raise damaged("its values or options are not those that were fitted")
     return arrays
 

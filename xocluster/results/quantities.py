@@ -1,4 +1,4 @@
-"""The public face of finding, converting and checking a Dataset's quantities."""
+"""`resolve`: a Dataset's quantities as the methods see them, returned as a result."""
 
 import math
 
@@ -15,8 +15,9 @@ from xocluster.cf import (
 )
 from xocluster.errors import InputError, MissingQuantityError, warn
 from xocluster.options import one_of
-from xocluster.parallel import STAY_LAZY, is_chunked, require_memory
-from xocluster.results.tables import on_samples, provenance
+from xocluster.parallel import STAY_LAZY, require_memory, stays_lazy
+from xocluster.results.calls import provenance, public_call
+from xocluster.results.tables import on_samples
 
 TEOS10 = (
     "IOC, SCOR and IAPSO (2010), The international thermodynamic equation of "
@@ -24,6 +25,8 @@ TEOS10 = (
 )
 
 
+# Only a quantity that is read whole can count the values that were dropped.
+@public_call(TEOS10, blocks_in_memory=math.inf)
 def resolve(ds: xr.Dataset, *quantities: str, names: Names | None = None) -> xr.Dataset:
     """Find quantities in a Dataset, in standard units and with bad values masked.
 
@@ -78,7 +81,7 @@ def resolve(ds: xr.Dataset, *quantities: str, names: Names | None = None) -> xr.
     for quantity in quantities:
         one_of("A quantity", quantity, QUANTITIES)
     resolver = Resolver(ds, quantities, names)
-    if not is_chunked(ds):
+    if not stays_lazy():
         held = [
             q for q in QUANTITIES if any(map(resolver.finder.candidates, family(q)))
         ]
@@ -89,7 +92,7 @@ def resolve(ds: xr.Dataset, *quantities: str, names: Names | None = None) -> xr.
     variables = variables or _everything(resolver)
     places = {*ds.coords, *resolver.layout.dims}
     coords = {name: variables.pop(name) for name in list(variables) if name in places}
-    attrs = provenance("resolve", {"names": resolver.used}, TEOS10)
+    attrs = provenance(names=resolver.used)
     result = on_samples(
         ds, variables, "Ocean quantities in standard units", attrs, coords
     )
@@ -102,20 +105,20 @@ def resolve(ds: xr.Dataset, *quantities: str, names: Names | None = None) -> xr.
 
 
 def _everything(resolver: Resolver) -> dict[str, xr.Variable]:
-    found = {}
+    variables = {}
     faults: dict[str, list[str]] = {}
-    for quantity in (each for each in QUANTITIES if each not in INPUTS_ONLY):
+    for quantity in (name for name in QUANTITIES if name not in INPUTS_ONLY):
         try:
-            found[quantity] = resolver.variable(quantity)
+            variables[quantity] = resolver.variable(quantity)
         except MissingQuantityError:
             continue
         except InputError as error:
             faults.setdefault(str(error), []).append(quantity)
     for fault, left_out in faults.items():
         warn(f"Left out {', '.join(left_out)}. {fault}")
-    if not found:
+    if not variables:
         raise InputError(
             "No known quantity was found. Say which variable holds which, as in "
             "names={'temperature': 't090C'}."
         )
-    return found
+    return variables

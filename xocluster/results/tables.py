@@ -1,82 +1,21 @@
-"""What every result carries: the caller's coordinates, and its provenance."""
+"""Results as CF: described variables, on the caller's coordinates or their own."""
 
-import json
-import re
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from xocluster.cf import (
-    Names,
     bounds_of,
-    checked_names,
     coordinates_on,
-    family,
     with_whole_stacks,
 )
 from xocluster.errors import InputError
 from xocluster.options import Swept
-from xocluster.version import __version__
+from xocluster.stats import CONFIDENCE, Estimate
 
 Result = TypeVar("Result", xr.Dataset, xr.DataArray)
-
-
-def provenance(
-    call: str, parameters: Mapping[str, Any], references: str
-) -> dict[str, Any]:
-    """Attributes that say how a result was made."""
-    return {
-        "references": references,
-        "history": f"xocluster {__version__}: {call}",
-        "xocluster_version": __version__,
-        "xocluster_parameters": json.dumps(parameters),
-    }
-
-
-class Method(NamedTuple):
-    """An accessor's name, and the publication that it follows."""
-
-    name: str
-    references: str
-
-    def provenance(self, call: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """Attributes for the result of one of its calls."""
-        return provenance(f"{self.name}.{call}", parameters, self.references)
-
-    def require_own(self, option: str, result: xr.DataArray | xr.Dataset) -> None:
-        """Refuse another method's result. One that names no method is the user's."""
-        if (maker := made_by(result)) not in (None, self.name):
-            raise InputError(
-                f"{option} came from .{maker}, not .{self.name}. Pass it to "
-                f".{maker}; or, to treat its numbers as your own, clear its attrs."
-            )
-
-
-def made_by(result: xr.DataArray | xr.Dataset) -> str | None:
-    """The accessor that made a result, from the first line of its history."""
-    call = re.match(r"xocluster \S+: (\w+)\.", str(result.attrs.get("history", "")))
-    return call[1] if call and "xocluster_parameters" in result.attrs else None
-
-
-def parameters_of(result: xr.DataArray | xr.Dataset) -> dict[str, Any]:
-    """The options that made a result; empty if it does not say."""
-    return json.loads(result.attrs.get("xocluster_parameters", "{}"))
-
-
-def remembered_names(
-    ds: xr.Dataset, result: xr.DataArray | xr.Dataset, names: Names | None
-) -> Names:
-    """`names`, and for other quantities the variables in `ds` that made `result`."""
-    given = checked_names(ds, names)
-    settled = {related for quantity in given for related in family(quantity)}
-    remembered = {
-        quantity: source
-        for quantity, source in parameters_of(result).get("names", {}).items()
-        if quantity not in settled and set(np.atleast_1d(source)) <= set(ds.variables)
-    }
-    return remembered | given
 
 
 def described(
@@ -91,6 +30,17 @@ def described(
     return xr.Variable(dims, values, attrs)
 
 
+def with_limits(
+    name: str, dims: Any, estimate: Estimate, long_name: str, units: str = "1"
+) -> dict[str, xr.Variable]:
+    """The variables of an estimate: `name`, and its ``_lower`` and ``_upper``."""
+    variables = {name: described(dims, estimate.value, long_name, units)}
+    for side, limit in (("lower", estimate.lower), ("upper", estimate.upper)):
+        meaning = f"{side} {CONFIDENCE:.0%} limit of the {long_name}"
+        variables[f"{name}_{side}"] = described(dims, limit, meaning, units)
+    return variables
+
+
 def on_samples(
     ds: xr.Dataset,
     variables: Mapping[Any, xr.Variable],
@@ -99,9 +49,9 @@ def on_samples(
     coords: Mapping[Any, Any] | None = None,
 ) -> xr.Dataset:
     """A result Dataset with the caller's coordinates, their bounds, and `coords`."""
-    own = {**variables, **(coords or {})}
-    dims = {dim for variable in own.values() for dim in variable.dims}
-    carried = {k: v for k, v in coordinates_on(ds, dims).items() if k not in own}
+    produced = {**variables, **(coords or {})}
+    dims = {dim for variable in produced.values() for dim in variable.dims}
+    carried = {k: v for k, v in coordinates_on(ds, dims).items() if k not in produced}
     for name in carried.keys() & dims:
         for bounds in bounds_of(ds, name):
             carried[bounds] = ds.variables[bounds].copy(deep=False)
@@ -125,7 +75,7 @@ def as_dataset(
         variable = result.variables[name]
         if "_FillValue" not in variable.attrs:
             variable.encoding["_FillValue"] = None
-    texts = [name for name, each in result.coords.items() if each.dtype.kind == "U"]
+    texts = [name for name, coord in result.coords.items() if coord.dtype.kind == "U"]
     return selectable(result, texts)
 
 
@@ -133,9 +83,9 @@ def selectable(result: Result, names: Collection[Hashable]) -> Result:
     """So that ``.sel`` takes these names, which needs an index before xarray 2026.1."""
     if int(xr.__version__.partition(".")[0]) < 2026:
         for name in names:
-            own = result[name]
+            coord = result[name]
             # Those releases cannot align a dimension that has two indexes.
-            if own.ndim == 1 and not own.xindexes and own.to_index().is_unique:
+            if coord.ndim == 1 and not coord.xindexes and coord.to_index().is_unique:
                 result = result.set_xindex([name])
     return result
 
@@ -158,17 +108,19 @@ def sweep_table(
         name: described(
             (*steps, *axes),
             column.astype(np.int32) if name == "n_clusters" else column,
-            *about,
+            *description,
         )
-        for (name, about), column in zip(scores.items(), columns, strict=True)
+        for (name, description), column in zip(scores.items(), columns, strict=True)
     }
     tried = {
         name: described(
             name,
-            np.array(own.values, np.int32 if isinstance(own.values[0], int) else float),
-            *about,
+            np.array(
+                swept.values, np.int32 if isinstance(swept.values[0], int) else float
+            ),
+            *description,
         )
-        for name, (own, *about) in axes.items()
+        for name, (swept, *description) in axes.items()
     }
     table = as_dataset(variables, tried | dict(coords or {}), title, attrs)
     return table.squeeze([name for name in axes if not axes[name][0].is_dimension])

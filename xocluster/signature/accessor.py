@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.docstrings import sharing_parameters
 from xocluster.errors import InputError
 from xocluster.geometry import Columns
 from xocluster.options import one_of, whole_number
-from xocluster.parallel import progress_bar
+from xocluster.results import Accessor
 from xocluster.signature import cluster, features, plots, reconstruction, summary, sweep
 from xocluster.signature.channels import find_columns
 from xocluster.signature.mixture_fit import fit_model
 from xocluster.signature.model import Model
-from xocluster.signature.options import Options
+from xocluster.signature.options import METHOD, Options
 from xocluster.signature.plots import PlotKind
 
 if TYPE_CHECKING:
@@ -23,17 +22,14 @@ if TYPE_CHECKING:
 
 
 @xr.register_dataset_accessor("signature")
-@sharing_parameters("fit", "features", "probability")
-class SignatureAccessor:
+class SignatureAccessor(Accessor):
     """Classify profiles, or the columns of a grid, by the shape of their T/S path.
 
     :meth:`reconstruct` and :meth:`sample` are called on a model, and the rest on
     data. Those take ``names``, which maps quantities to variables.
     """
 
-    def __init__(self, ds: xr.Dataset) -> None:
-        self._ds = ds
-
+    @METHOD.call
     def features(
         self,
         *,
@@ -75,6 +71,8 @@ class SignatureAccessor:
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
             The variable to use for a quantity, or for ``"profile"``.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -98,9 +96,9 @@ class SignatureAccessor:
             engine,
             variables=variables,
         )
-        with progress_bar(progress, "signature.features"):
-            return features.features(self._ds, options, names)
+        return features.features(self._ds, options, names)
 
+    @METHOD.call
     def fit(
         self,
         *,
@@ -124,12 +122,28 @@ class SignatureAccessor:
 
         Parameters
         ----------
-        names : dict, optional
-            The variable to read for a quantity; for ``"profile"``; or for
-            ``"platform"``, which says which float each profile is from.
         n_clusters : int or list of int, optional
             From a list, the greatest at which all the regimes are distinct. By default,
             from 1 to 12. A warning says if the data support no one number.
+        order : int
+            The degree at which the signature is cut off, from 1 to 6.
+        variables : list of str, optional
+            All the path's variables after pressure: quantities such as ``"oxygen"``,
+            or variables' names. By default, ``["salinity", "temperature"]``.
+        pressure_range : (float, float), optional
+            In dbar. Each profile must reach its end. By default, the widest round
+            range that about 90% of the profiles cover.
+        basis : {"signature", "log", "levels"}
+            The last point and the signature of the path (P/2000, (S−35)/2, T/20);
+            the same with the log-signature; or S and T on 41 standard levels.
+        salinity : bool
+            False uses temperature alone.
+        max_start : float
+            How far below the top of the range, in dbar, a profile may start. Its
+            first value is held from there up.
+        max_gap : float, optional
+            The longest step between samples, in dbar. By default 75 dbar plus a
+            third of the pressure above the step.
         standardize : bool
             Scale each feature to unit variance, and keep only the directions in
             which features vary (for levels, 99.9% of the variance). False fits
@@ -138,8 +152,15 @@ class SignatureAccessor:
             Added to each cluster's variances. Use 1e-6 with raw features.
         restarts : int
             Starts to try, on a sample of up to 10,000 profiles.
+        engine : {"fast", "esig"}
+            They agree. The second needs the ``esig`` extra.
+        names : dict, optional
+            The variable to read for a quantity; for ``"profile"``; or for
+            ``"platform"``, which says which float each profile is from.
         seed : int
             Fixes that sample and the starts.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -169,10 +190,10 @@ class SignatureAccessor:
             seed=seed,
         )
         counts = Options.counts(n_clusters).values
-        with progress_bar(progress, "signature.fit"):
-            columns, options = find_columns(self._ds, options, names)
-            return fit_model(columns, options, counts, names)[0].to_dataset()
+        columns, options = find_columns(self._ds, options, names)
+        return fit_model(columns, options, counts, names)[0].to_dataset()
 
+    @METHOD.call
     def cluster(
         self,
         *,
@@ -185,10 +206,16 @@ class SignatureAccessor:
 
         Parameters
         ----------
-        **fit_options
-            Without a model, any options of :meth:`fit`, which then runs.
         model : xarray.Dataset, optional
             From :meth:`fit`, fresh or reloaded; dask input then stays lazy.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
+        **fit_options
+            Without a model, any options of :meth:`fit`, which then runs.
 
         Returns
         -------
@@ -208,14 +235,12 @@ class SignatureAccessor:
                 f"The model has fixed {', '.join(fit_options)}. Pass the model alone, "
                 "or pass the options to fit()."
             )
-        with progress_bar(progress, "signature.cluster"):
-            if model is not None:
-                return cluster.regimes(*self._with(model, names))
-            counts = Options.counts(fit_options.pop("n_clusters", None)).values
-            return cluster.fitted_regimes(
-                self._ds, Options(**fit_options), counts, names
-            )
+        if model is not None:
+            return cluster.regimes(*self._with(model, names))
+        counts = Options.counts(fit_options.pop("n_clusters", None)).values
+        return cluster.fitted_regimes(self._ds, Options(**fit_options), counts, names)
 
+    @METHOD.call
     def probability(
         self,
         model: xr.Dataset,
@@ -231,6 +256,12 @@ class SignatureAccessor:
         ----------
         model : xarray.Dataset
             The result of :meth:`fit`, fresh or reloaded.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Examples
         --------
@@ -239,9 +270,9 @@ class SignatureAccessor:
         >>> argo.signature.probability(argo.signature.fit(n_clusters=5)).dims
         ('profile', 'cluster')
         """
-        with progress_bar(progress, "signature.probability"):
-            return cluster.probability(*self._with(model, names))
+        return cluster.probability(*self._with(model, names))
 
+    @METHOD.call
     def robustness(
         self,
         model: xr.Dataset,
@@ -253,6 +284,17 @@ class SignatureAccessor:
 
         It is 0 where the label is −1.
 
+        Parameters
+        ----------
+        model : xarray.Dataset
+            The result of :meth:`fit`, fresh or reloaded.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
+
         Examples
         --------
         >>> import xocluster as xoc
@@ -260,9 +302,9 @@ class SignatureAccessor:
         >>> float(argo.signature.robustness(argo.signature.fit(n_clusters=5)).max())
         1.0
         """
-        with progress_bar(progress, "signature.robustness"):
-            return cluster.robustness(*self._with(model, names))
+        return cluster.robustness(*self._with(model, names))
 
+    @METHOD.call
     def log_likelihood(
         self,
         model: xr.Dataset,
@@ -272,6 +314,17 @@ class SignatureAccessor:
     ) -> xr.DataArray:
         """Each profile's log-likelihood; a low one fits no regime well. Lazy too.
 
+        Parameters
+        ----------
+        model : xarray.Dataset
+            The result of :meth:`fit`, fresh or reloaded.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
+
         Examples
         --------
         >>> import xocluster as xoc
@@ -279,9 +332,9 @@ class SignatureAccessor:
         >>> argo.signature.log_likelihood(argo.signature.fit(n_clusters=5)).dims
         ('profile',)
         """
-        with progress_bar(progress, "signature.log_likelihood"):
-            return cluster.log_likelihood(*self._with(model, names))
+        return cluster.log_likelihood(*self._with(model, names))
 
+    @METHOD.call
     def sweep(
         self,
         *,
@@ -299,6 +352,12 @@ class SignatureAccessor:
             The numbers of regimes to try; by default, 1 to 12.
         order : list of int, or int
             The orders to try. Their likelihoods are not comparable with each other.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
         **fit_options
             Any other options of :meth:`fit`.
 
@@ -317,9 +376,9 @@ class SignatureAccessor:
         5
         """
         counts, orders = Options.counts(n_clusters), Options.sweeping("order", order)
-        with progress_bar(progress, "signature.sweep"):
-            return sweep.sweep(self._ds, Options(**fit_options), counts, orders, names)
+        return sweep.sweep(self._ds, Options(**fit_options), counts, orders, names)
 
+    @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
@@ -328,6 +387,17 @@ class SignatureAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """One row for each regime.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -344,9 +414,9 @@ class SignatureAccessor:
         >>> xoc.samples.profiles().signature.summary("true_regime").temperature.dims
         ('cluster', 'percentile', 'level')
         """
-        with progress_bar(progress, "signature.summary"):
-            return summary.summary(summary.join_regimes(self._ds, labels, names))
+        return summary.summary(summary.join_regimes(self._ds, labels, names))
 
+    @METHOD.call
     def reconstruct(
         self, features: xr.DataArray | None = None, *, progress: bool | None = None
     ) -> xr.Dataset:
@@ -356,6 +426,8 @@ class SignatureAccessor:
         ----------
         features : xarray.DataArray, optional
             From :meth:`features`, with the model's settings.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -370,9 +442,9 @@ class SignatureAccessor:
         >>> model.signature.reconstruct().temperature.dims
         ('cluster', 'level')
         """
-        with progress_bar(progress, "signature.reconstruct"):
-            return reconstruction.reconstruct(Model.from_dataset(self._ds), features)
+        return reconstruction.reconstruct(Model.from_dataset(self._ds), features)
 
+    @METHOD.call
     def sample(
         self, n: int, *, seed: int = 0, progress: bool | None = None
     ) -> xr.Dataset:
@@ -382,6 +454,10 @@ class SignatureAccessor:
         ----------
         n : int
             How many profiles to draw.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -396,9 +472,9 @@ class SignatureAccessor:
         (3, 41)
         """
         n, seed = whole_number("n", n, least=1), Options(seed=seed).seed
-        with progress_bar(progress, "signature.sample"):
-            return reconstruction.sample(Model.from_dataset(self._ds), n, seed)
+        return reconstruction.sample(Model.from_dataset(self._ds), n, seed)
 
+    @METHOD.call
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,

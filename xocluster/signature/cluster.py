@@ -7,7 +7,11 @@ import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.geometry import RESULT, Columns
-from xocluster.parallel import as_given, is_lazy, run_tasks
+from xocluster.parallel import (
+    collected,
+    is_lazy,
+    run_tasks,
+)
 from xocluster.results import NOISE, NOT_ANALYSED, as_array, make_labels
 from xocluster.signature.channels import find_columns
 from xocluster.signature.features import HEAD, STATUS, report_rejected, rows_of
@@ -53,7 +57,7 @@ def _column(columns: Columns, model: Model, which: int | slice) -> xr.Variable:
         "found": rows[{RESULT: which}],
         "heads": xr.Variable((*heads.dims[:-1], "_head"), heads.data),
     }
-    both = as_given(columns.ds, xr.Dataset(wanted)).variables
+    both = collected(xr.Dataset(wanted)).variables
     if not is_lazy(both["heads"]):
         report_rejected(columns, model.options, both["heads"].values)
     return both["found"]
@@ -81,7 +85,7 @@ def _labels(columns: Columns, model: Model, found: xr.Variable) -> xr.DataArray:
         "long_name": "profile regime",
         "n_clusters": model.n_clusters,
         **{key: model.scores[key] for key in SCORES if key in model.scores},
-        **model.provenance("cluster", names=columns.source.names),
+        **model.provenance(names=columns.source.names),
     }
     return make_labels(
         columns.on_samples(found, NOT_ANALYSED), columns.ds, "regime", attrs
@@ -119,5 +123,5 @@ def _described(
 ) -> xr.DataArray:
     found = columns.on_samples(found, np.nan)
     attrs = {"long_name": long_name, "units": "1"}
-    attrs |= model.provenance(name, names=columns.source.names)
+    attrs |= model.provenance(names=columns.source.names)
     return as_array(columns.ds, found, name, attrs)

@@ -11,11 +11,16 @@ import xarray as xr
 
 from xocluster.cf import MOST_LEFT_OUT, Names, Tally
 from xocluster.geometry import RESULT, Columns
-from xocluster.parallel import is_chunked, is_lazy, reduced, require_memory
-from xocluster.results import selectable
+from xocluster.parallel import (
+    is_lazy,
+    reduced,
+    require_memory,
+    stays_lazy,
+)
+from xocluster.results import provenance, selectable
 from xocluster.signature.channels import find_columns
 from xocluster.signature.kernels.lie import log_signatures
-from xocluster.signature.options import METHOD, OF_FEATURES, Options
+from xocluster.signature.options import OF_FEATURES, Options
 from xocluster.signature.ranges import covered, extents, limits_of
 
 STATUSES = ("usable", "no_data", "starts_too_deep", "too_shallow", "large_gap")
@@ -82,10 +87,10 @@ def require_room(columns: Columns, options: Options, way_out: str) -> None:
 def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
     """The features along `feature`, with each profile's verdict as a coordinate."""
     columns, options = find_columns(ds, options, names)
-    if not is_chunked(ds):
+    if not stays_lazy():
         require_room(columns, options, "chunk the Dataset, so that they stay lazy")
     # The names of the levels' features hold their pressures, and so cannot wait.
-    may_wait = is_chunked(ds) and not columns.is_table and options.basis != "levels"
+    may_wait = stays_lazy() and not columns.is_table and options.basis != "levels"
     if options.pressure_range is None and not may_wait:
         columns.hold()
         options = with_range(options, extents(columns, options).values)
@@ -108,7 +113,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
         (*columns.sizes, "feature"),
         "features",
         {"long_name": f"features of each profile, in the {options.basis} basis"}
-        | METHOD.provenance("features", parameters),
+        | provenance(parameters),
     )
     return selectable(found, ["term"])
 

@@ -12,10 +12,11 @@ from xocluster.results import (
     make_model,
     model_arrays,
     parameters_of,
+    provenance,
 )
 from xocluster.signature.decoder import Decoder
 from xocluster.signature.novelty import Limits, limits_of_mixture
-from xocluster.signature.options import METHOD, N_LEVELS, Options
+from xocluster.signature.options import N_LEVELS, Options
 from xocluster.signature.training_set import Scaling
 
 if TYPE_CHECKING:
@@ -66,10 +67,10 @@ class Model:
         """The number of regimes."""
         return len(self.mixture.weights)
 
-    def provenance(self, call: str, **more: Any) -> dict[str, Any]:
+    def provenance(self, **more: Any) -> dict[str, Any]:
         """Attributes for a result of this model."""
         parameters = asdict(self.options) | {"names": self.names} | more
-        return METHOD.provenance(call, parameters)
+        return provenance(parameters)
 
     def to_dataset(self) -> xr.Dataset:
         """The model as users hold it."""
@@ -82,7 +83,7 @@ class Model:
             ),
             "cluster": regime_coordinate(np.arange(self.n_clusters)),
         }
-        attrs = {"n_clusters": self.n_clusters, **self.scores, **self.provenance("fit")}
+        attrs = {"n_clusters": self.n_clusters, **self.scores, **self.provenance()}
         arrays = dict(zip(SCHEMA, values, strict=True))
         return make_model("signature", SCHEMA, arrays, coords, attrs)  # type: ignore[arg-type]
 

@@ -41,7 +41,7 @@ def reconstruct(model: Model, features: Any) -> xr.Dataset:
         decode, [rows], rows.sizes, [output], whole=["feature"], at_once=ROWS_AT_ONCE
     )
     coords = coordinates_on(features, values.dims[:-2])
-    attrs = model.provenance("reconstruct")
+    attrs = model.provenance()
     return _as_profiles(model, values, coords, "Reconstructed profiles", attrs)
 
 
@@ -100,7 +100,7 @@ def sample(model: Model, n: int, seed: int) -> xr.Dataset:
     drawn = xr.Variable(
         "profile", regime.astype(np.int32), {"long_name": "regime drawn from"}
     )
-    attrs = model.provenance("sample", sample_seed=seed)
+    attrs = model.provenance(sample_seed=seed)
     title = "Synthetic profiles, drawn from a Gaussian mixture"
     return _as_profiles(model, variable, {"regime": drawn}, title, attrs)
 

@@ -8,7 +8,7 @@ import xarray as xr
 from xocluster.cf import COORDINATES, Names, Resolver, calendar_months
 from xocluster.errors import InputError
 from xocluster.geometry import Columns, find_grid
-from xocluster.parallel import require_memory, streamed
+from xocluster.parallel import require_memory
 from xocluster.results import (
     NOISE,
     NOT_ANALYSED,
@@ -114,7 +114,7 @@ def _areas(columns: Columns) -> xr.Variable | None:
         (q for q in source.names if q not in (*COORDINATES, "profile")), None
     )
     dims = tuple(source.sample_sizes)
-    grid = find_grid(Resolver(streamed(columns.ds), [], source.names, dims), measured)
+    grid = find_grid(Resolver(columns.ds, [], source.names, dims), measured)
     return None if grid is None else grid.areas
 
 
@@ -147,7 +147,7 @@ def summary(regimes: Regimes) -> xr.Dataset:
     }
     if "monthly_share" in table:
         coords["month"] = described("month", np.arange(1, 13, dtype=np.int32), "month")
-    attrs = {"weighted_by": weighting} | regimes.given.provenance("summary")
+    attrs = {"weighted_by": weighting} | regimes.given.provenance()
     return as_dataset(table, coords, "Profile regimes", attrs)
 
 

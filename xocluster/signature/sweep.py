@@ -10,10 +10,10 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.options import Swept
 from xocluster.parallel import counted
-from xocluster.results import sweep_table
+from xocluster.results import provenance, sweep_table
 from xocluster.signature.channels import find_columns
 from xocluster.signature.mixture_fit import fit_mixture
-from xocluster.signature.options import METHOD, Options
+from xocluster.signature.options import Options
 from xocluster.signature.platforms import groups_of
 from xocluster.signature.training_set import TrainingSet, read_features
 
@@ -45,7 +45,7 @@ def sweep(
         "n_clusters": (counts, "number of regimes", "1"),
     }
     parameters = asdict(options) | {name: axes[name][0].values for name in axes}
-    attrs = METHOD.provenance("sweep", parameters | {"names": columns.source.names})
+    attrs = provenance(parameters | {"names": columns.source.names})
     title = "Signature parameter sweep"
     return sweep_table(rows, SCORES, axes, title, {"held_out_by": grouping} | attrs)
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.docstrings import sharing_parameters
 from xocluster.options import one_of, or_none, whole_number
-from xocluster.parallel import progress_bar
+from xocluster.results import Accessor
 from xocluster.staircase import (
     by_profile,
     cluster,
@@ -19,7 +18,7 @@ from xocluster.staircase import (
     trends,
 )
 from xocluster.staircase.layers import join_layers
-from xocluster.staircase.options import Options, Range
+from xocluster.staircase.options import METHOD, Options, Range
 from xocluster.staircase.plots import PlotKind
 
 if TYPE_CHECKING:
@@ -27,8 +26,7 @@ if TYPE_CHECKING:
 
 
 @xr.register_dataset_accessor("staircase")
-@sharing_parameters("cluster")
-class StaircaseAccessor:
+class StaircaseAccessor(Accessor):
     """Find thermohaline staircase layers and link them across profiles.
 
     The Dataset needs temperature, salinity and pressure or depth, in any layout
@@ -36,9 +34,7 @@ class StaircaseAccessor:
     quantities to variables, as in ``{"temperature": "t090C"}``.
     """
 
-    def __init__(self, ds: xr.Dataset) -> None:
-        self._ds = ds
-
+    @METHOD.call
     def steps(
         self, *, names: Names | None = None, progress: bool | None = None
     ) -> xr.Dataset:
@@ -46,6 +42,15 @@ class StaircaseAccessor:
 
         A step is flat in temperature and salinity, beside the profile's own mean
         gradient and noise, and is one of at least three in a row.
+
+        Parameters
+        ----------
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -66,9 +71,9 @@ class StaircaseAccessor:
         >>> cast.staircase.steps().sizes["step"]
         12
         """
-        with progress_bar(progress, "staircase.steps"):
-            return cluster.steps(self._ds, names)
+        return cluster.steps(self._ds, names)
 
+    @METHOD.call
     def features(
         self,
         *,
@@ -84,6 +89,16 @@ class StaircaseAccessor:
         salinity_range : (float, float), optional
             The practical salinities to analyse. By default, those where the profiles
             favour double diffusion.
+        window : float, optional
+            Width in dbar of the running mean that is taken from the temperature:
+            about five layers, and 25 by default. A sample is not analysed if its
+            window passes an end of the profile, or a gap over a quarter as long.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -98,9 +113,9 @@ class StaircaseAccessor:
         ['practical_salinity', 'temperature_anomaly']
         """
         options = Options(salinity_range=salinity_range, window=window)
-        with progress_bar(progress, "staircase.features"):
-            return features.features(self._ds, options, names)
+        return features.features(self._ds, options, names)
 
+    @METHOD.call
     def cluster(
         self,
         *,
@@ -148,6 +163,8 @@ class StaircaseAccessor:
         names : dict, optional
             The variable to use for a quantity; or for ``"profile"``, ``"platform"``
             (each profile's instrument) or ``"direction"`` (``"up"`` or ``"down"``).
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -178,9 +195,9 @@ class StaircaseAccessor:
             require_mixing=require_mixing,
             engine=engine,
         )
-        with progress_bar(progress, "staircase.cluster"):
-            return cluster.cluster(self._ds, options, mask, names)
+        return cluster.cluster(self._ds, options, mask, names)
 
+    @METHOD.call
     def sweep(
         self,
         *,
@@ -196,13 +213,25 @@ class StaircaseAccessor:
 
         Parameters
         ----------
-        salinity_range : (float, float), optional
-            The practical salinities to analyse. Give it when sweeping the window, since
-            the default is found anew for each.
         min_points : list of int, or int, optional
             By default, the values that :meth:`cluster` chooses among.
         window : list of float, or float
             The widths of the running mean to try, in dbar.
+        salinity_range : (float, float), optional
+            The practical salinities to analyse. Give it when sweeping the window, since
+            the default is found anew for each.
+        require_mixing : bool, optional
+            By default HDBSCAN gives zero layers, with a warning, if its clusters are
+            no better mixed than smooth water. False keeps them, as the paper does.
+        engine : {"fast", "hdbscan"}, optional
+            By default, an exact implementation for two dimensions. The paper used
+            the hdbscan package, with its approximate spanning tree.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -224,9 +253,9 @@ class StaircaseAccessor:
             None if min_points is None else Options.sweeping("min_points", min_points)
         )
         windows = Options.sweeping("window", window)
-        with progress_bar(progress, "staircase.sweep"):
-            return sweep.sweep(self._ds, options, sizes, windows, names)
+        return sweep.sweep(self._ds, options, sizes, windows, names)
 
+    @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
@@ -235,6 +264,17 @@ class StaircaseAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """A table with a row for each layer.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -264,9 +304,9 @@ class StaircaseAccessor:
         >>> round(float(table.lateral_density_ratio.median()), 1)
         -1.0
         """
-        with progress_bar(progress, "staircase.summary"):
-            return summary.summary(join_layers(self._ds, labels, names))
+        return summary.summary(join_layers(self._ds, labels, names))
 
+    @METHOD.call
     def by_profile(
         self,
         labels: xr.DataArray | str,
@@ -275,6 +315,17 @@ class StaircaseAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Each layer in each profile, and the interface below it.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -290,9 +341,9 @@ class StaircaseAccessor:
         >>> xoc.samples.staircase().staircase.by_profile("true_layer").thickness.dims
         ('profile', 'cluster')
         """
-        with progress_bar(progress, "staircase.by_profile"):
-            return by_profile.by_profile(join_layers(self._ds, labels, names))
+        return by_profile.by_profile(join_layers(self._ds, labels, names))
 
+    @METHOD.call
     def trends(
         self,
         labels: xr.DataArray | str,
@@ -305,13 +356,17 @@ class StaircaseAccessor:
 
         Parameters
         ----------
-        names : dict, optional
-            The variable to read for a quantity; or for ``"platform"``, the one that
-            numbers the deployments, if it is not ``itp`` or ``platform``.
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
         degree : int, optional
             Of the polynomial in position that is fitted together with time, from 0
             to 4. By default it is 2, or 1 for a layer in under eight deployments.
             With 0, a drift across the basin would pass as a trend.
+        names : dict, optional
+            The variable to read for a quantity; or for ``"platform"``, the one that
+            numbers the deployments, if it is not ``itp`` or ``platform``.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -338,9 +393,9 @@ class StaircaseAccessor:
         2
         """
         degree = or_none(whole_number, least=0, most=4)("degree", degree)
-        with progress_bar(progress, "staircase.trends"):
-            return trends.trends(join_layers(self._ds, labels, names), degree)
+        return trends.trends(join_layers(self._ds, labels, names), degree)
 
+    @METHOD.call
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,

@@ -23,7 +23,7 @@ def by_profile(layers: Layers) -> xr.Dataset:
     if layers.are_steps:
         coords |= layers.casts.coordinates(layers.profiles)
     title = "Staircase layers by profile"
-    return as_dataset(table, coords, title, layers.given.provenance("by_profile"))
+    return as_dataset(table, coords, title, layers.given.provenance())
 
 
 def _next_layer_down(

@@ -17,6 +17,7 @@ from xocluster.results import (
     aligned,
     look_up,
     make_labels,
+    provenance,
 )
 from xocluster.staircase.casts import Casts, as_up_casts_see, describe_casts
 from xocluster.staircase.features import (
@@ -29,7 +30,7 @@ from xocluster.staircase.features import (
 )
 from xocluster.staircase.hdbscan_route import by_hdbscan
 from xocluster.staircase.linking import link_steps
-from xocluster.staircase.options import METHOD, Options
+from xocluster.staircase.options import Options
 from xocluster.staircase.steps import Steps, find_steps, step_table
 
 # Salinities that are rounded more coarsely would each be a peak, in `Casts.unit`.
@@ -44,7 +45,7 @@ def steps(ds: xr.Dataset, names: Names | None) -> xr.Dataset:
     found = find_steps(profiles)
     report_left_out(profiles, None, None, found.left_out())
     casts = describe_casts(ds, found, names)
-    attrs = METHOD.provenance("steps", {"names": used | casts.names})
+    attrs = provenance({"names": used | casts.names})
     return step_table(found, casts.coordinates(profiles), attrs)
 
 
@@ -72,7 +73,7 @@ def cluster(
         "long_name": "staircase layer",
         "n_clusters": len(found.salinities),
         **found.attrs,
-        **METHOD.provenance("cluster", parameters),
+        **provenance(options, parameters),
     }
     if len(found.salinities):
         attrs[SALINITY_ATTRIBUTE] = found.salinities

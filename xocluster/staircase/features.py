@@ -18,8 +18,8 @@ from xocluster.geometry import (
     require_room_to_sort,
     unit_vectors,
 )
-from xocluster.results import described, on_samples
-from xocluster.staircase.options import METHOD, Options, Range
+from xocluster.results import described, on_samples, provenance
+from xocluster.staircase.options import Options, Range
 
 TEMPERATURE, SALINITY = "conservative_temperature", "practical_salinity"
 # What they may be derived from, in which any rounding shows.
@@ -266,7 +266,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.Datase
         "window": window,
         "names": source.names,
     }
-    attrs = METHOD.provenance("features", parameters)
+    attrs = provenance(parameters)
     return on_samples(ds, variables, "Staircase feature space", attrs)
 
 

@@ -1,5 +1,6 @@
 """The options of this method's calls, and the publication that it follows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ METHOD = Method(
     "staircase",
     "Schee, Rosenblum, Lilly and Grisouard (2024), Environmental Data Science, "
     "doi:10.1017/eds.2024.13",
+    blocks_in_memory=math.inf,  # since all the profiles are sorted in memory
 )
 Range = tuple[float, float]
 

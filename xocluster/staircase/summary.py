@@ -72,7 +72,7 @@ def summary(layers: Layers) -> xr.Dataset:
         ),
     }
     fit = _quadratic_fit(table["pressure"].values[~outlier], published[~outlier])
-    attrs = fit | layers.given.provenance("summary")
+    attrs = fit | layers.given.provenance()
     coords = {"cluster": cluster_coordinate(layers.clusters, "staircase layer")}
     return as_dataset(table, coords, "Staircase layers", attrs)
 

@@ -9,14 +9,14 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.options import Swept
 from xocluster.parallel import counted, on_cluster, run_tasks
-from xocluster.results import described, sweep_table
+from xocluster.results import described, provenance, sweep_table
 from xocluster.staircase.features import (
     Points,
     find_hydrography,
     select_points,
 )
 from xocluster.staircase.hdbscan_route import default_grid, run_trials
-from xocluster.staircase.options import METHOD, Options
+from xocluster.staircase.options import Options
 
 VALUES_PER_TASK = 3
 SCORES = {
@@ -60,7 +60,7 @@ def sweep(
     parameters = asdict(options) | {name: axes[name][0].values for name in axes}
     if len(rows) == 1:
         parameters["salinity_range"] = points.salinity_range
-    attrs = METHOD.provenance("sweep", parameters | {"names": source.names})
+    attrs = provenance(parameters | {"names": source.names})
     return sweep_table(rows, SCORES, axes, "Staircase parameter sweep", attrs, coords)
 
 

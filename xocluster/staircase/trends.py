@@ -75,7 +75,7 @@ def trends(layers: Layers, degree: int | None) -> xr.Dataset:
         ),
     }
     names = dict(layers.given.names) | casts.names
-    attrs = layers.given.provenance("trends", degree=degree, names=names)
+    attrs = layers.given.provenance(degree=degree, names=names)
     return as_dataset(table, coords, "Trends of staircase layers", attrs)
 
 

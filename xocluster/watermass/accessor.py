@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.docstrings import sharing_parameters
 from xocluster.options import one_of
-from xocluster.parallel import progress_bar
+from xocluster.results import Accessor
 from xocluster.watermass import (
     change,
     cluster,
@@ -28,7 +27,7 @@ from xocluster.watermass.mixing_options import (
     read_table,
     spreads_of,
 )
-from xocluster.watermass.options import Options
+from xocluster.watermass.options import METHOD, Options
 from xocluster.watermass.plots import PlotKind
 
 if TYPE_CHECKING:
@@ -36,8 +35,7 @@ if TYPE_CHECKING:
 
 
 @xr.register_dataset_accessor("watermass")
-@sharing_parameters("fractions", "fit")
-class WatermassAccessor:
+class WatermassAccessor(Accessor):
     """Find the fractions of water masses in bottles, and carry them to T/S data.
 
     The methods that read the Dataset take ``names``, which maps quantities to
@@ -45,9 +43,7 @@ class WatermassAccessor:
     or :meth:`predict` for this Dataset, fresh or reloaded.
     """
 
-    def __init__(self, ds: xr.Dataset) -> None:
-        self._ds = ds
-
+    @METHOD.call
     def end_members(
         self,
         theta_salinity: Any,
@@ -69,6 +65,12 @@ class WatermassAccessor:
             each scaled by its standard deviation. It warns if they lie far away.
         tracers : list of str, optional
             By default oxygen, nitrate, phosphate and alkalinity, where present.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -86,10 +88,10 @@ class WatermassAccessor:
         True
         """
         options = Options(neighbours=neighbours, tracers=tracers)
-        with progress_bar(progress, "watermass.end_members"):
-            pairs = read_table(self._ds, theta_salinity, names)
-            return estimation.complete(self._ds, pairs, options, names)
+        pairs = read_table(self._ds, theta_salinity, names)
+        return estimation.complete(self._ds, pairs, options, names)
 
+    @METHOD.call
     def fractions(
         self,
         *,
@@ -148,6 +150,12 @@ class WatermassAccessor:
             fractions miss 1 by over a fifth of it.
         bounds : bool
             Add ``fraction_min`` and ``fraction_max``, among equally good fits.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -175,12 +183,12 @@ class WatermassAccessor:
         mixing, varying = mixing_model(
             self._ds, options, names, end_members, weights, redfield, mixtures
         )
-        with progress_bar(progress, "watermass.fractions"):
-            job = fractions.make_job(
-                self._ds, mixing, varying, penalties, options.incomplete, names
-            )
-            return fractions.fractions(job, options)
+        job = fractions.make_job(
+            self._ds, mixing, varying, penalties, options.incomplete, names
+        )
+        return fractions.fractions(job, options)
 
+    @METHOD.call
     def uncertainty(
         self,
         *,
@@ -204,6 +212,12 @@ class WatermassAccessor:
 
         Parameters
         ----------
+        end_members : pandas.DataFrame, xarray.Dataset or path
+            A row for each water mass, with its name and a column for each tracer.
+            Values are in °C and µmol/kg unless a heading says otherwise, as in
+            ``oxygen (ml/l)``. So are those of a variable that has no units. Rows that
+            share a name, or are named ``NAME_0`` and ``NAME_1``, are subtypes of one
+            mass. With a ``sigma0`` column, a sample takes the rows of its density.
         spread : dict, optional
             By tracer, the standard deviation of the end members' values, in
             standard units. It takes the place of the table's ``_spread`` columns.
@@ -211,6 +225,39 @@ class WatermassAccessor:
             The standard deviation of each weight's logarithm.
         draws : int
             How many perturbed problems to solve.
+        weights : dict, optional
+            By tracer, a number or a DataArray on the samples. The defaults are 24
+            for temperature and salinity, 7 for oxygen, and 2 for nutrients,
+            alkalinity and carbon. 0 leaves a tracer out.
+        standardize : bool
+            Divide each weight by the end members' standard deviation. With False, as
+            in pyompa, weights multiply the residuals in their own units, and every
+            tracer needs one.
+        redfield : {"auto", "flexible", "fixed", "omp2", None}, dict or list
+            Remineralization with C:P free from 66 to 209; fixed at 106; with OMP2's
+            ratios; or none. ``"auto"`` is ``"flexible"``, or ``"omp2"`` if `classic`.
+            A dict gives each tracer's change per unit of δ. A list of dicts is a
+            group whose δ share a sign. For up to 4 such groups, give a list of them.
+        mixtures : list of lists of str, optional
+            The sets of masses that may mix. Each sample takes the one that fits best.
+        classic : bool
+            OMP2: δ ≥ 0, and mass is a row with the weight ``weights["mass"]``, by
+            default the greatest of the others.
+        penalties : dict, optional
+            By water mass, a number or a DataArray p, which adds (p·f)² to the
+            objective for each of its subtypes. ``numpy.inf`` keeps the mass out.
+        incomplete : bool
+            Solve a sample that lacks tracers with those that it has, if two or more.
+        tie_break : float
+            This times Σf² is added, so that the most even of equal fits wins.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -238,12 +285,12 @@ class WatermassAccessor:
             self._ds, options, names, end_members, weights, redfield, mixtures
         )
         spreads = spreads_of(mixing, spread, aliases_of(self._ds, names))
-        with progress_bar(progress, "watermass.uncertainty"):
-            job = fractions.make_job(
-                self._ds, mixing, varying, penalties, options.incomplete, names
-            )
-            return fractions.uncertainty(job, spreads, options)
+        job = fractions.make_job(
+            self._ds, mixing, varying, penalties, options.incomplete, names
+        )
+        return fractions.uncertainty(job, spreads, options)
 
+    @METHOD.call
     def fit(
         self,
         fractions: xr.Dataset | xr.DataArray,
@@ -274,6 +321,14 @@ class WatermassAccessor:
             The most splits from a tree's root to a leaf.
         poor_fit : bool
             Train on poorly fitted samples too.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -296,11 +351,11 @@ class WatermassAccessor:
             poor_fit=poor_fit,
             seed=seed,
         )
-        with progress_bar(progress, "watermass.fit"):
-            return forest_training.fit(
-                self._ds, GivenFractions.of(fractions), options, names
-            )
+        return forest_training.fit(
+            self._ds, GivenFractions.of(fractions), options, names
+        )
 
+    @METHOD.call
     def predict(
         self,
         model: xr.Dataset,
@@ -317,6 +372,12 @@ class WatermassAccessor:
             The result of :meth:`fit`, fresh or reloaded.
         extrapolate : bool
             Give fractions outside the training too. They still get no label.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -335,9 +396,9 @@ class WatermassAccessor:
         ('time', 'depth', 'latitude', 'longitude', 'source')
         """
         options = Options(extrapolate=extrapolate)
-        with progress_bar(progress, "watermass.predict"):
-            return forest.predict(self._ds, model, options.extrapolate, names)
+        return forest.predict(self._ds, model, options.extrapolate, names)
 
+    @METHOD.call
     def validate(
         self,
         fractions: xr.Dataset | xr.DataArray,
@@ -356,10 +417,29 @@ class WatermassAccessor:
 
         Parameters
         ----------
+        fractions : xarray.Dataset or xarray.DataArray
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
+            or reloaded.
         groups : xarray.DataArray or str
             Each sample's section, or the name of the variable that gives it.
         min_samples : int
             A smaller group gets no ``mean_r2``: R² on a cast or two is mostly noise.
+        predictors : list of str
+            Quantities, or variables. Longitude enters as its sine and cosine.
+        trees : int
+            How many trees each forest has.
+        max_depth : int
+            The most splits from a tree's root to a leaf.
+        poor_fit : bool
+            Train on poorly fitted samples too.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -387,9 +467,9 @@ class WatermassAccessor:
             seed=seed,
         )
         taken = GivenFractions.of(fractions)
-        with progress_bar(progress, "watermass.validate"):
-            return forest_training.validate(self._ds, taken, options, groups, names)
+        return forest_training.validate(self._ds, taken, options, groups, names)
 
+    @METHOD.call
     def drift(
         self,
         fractions: xr.Dataset | xr.DataArray,
@@ -406,6 +486,9 @@ class WatermassAccessor:
 
         Parameters
         ----------
+        fractions : xarray.Dataset or xarray.DataArray
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
+            or reloaded.
         early : (start, end)
             The first period, in years or dates, ends included; numbers if the time is
             undecoded.
@@ -418,6 +501,12 @@ class WatermassAccessor:
             Water masses that keep their values.
         end_members : table, optional
             By default, the one that the fractions go back to.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -437,17 +526,17 @@ class WatermassAccessor:
         >>> float(moved.potential_temperature_change.sel(water_mass="deep"))
         0.0
         """
-        with progress_bar(progress, "watermass.drift"):
-            return estimation.drift(
-                self._ds,
-                GivenFractions.of(fractions),
-                {"early": early, "late": late},
-                Options(cells=cells).cells,
-                [fixed] if isinstance(fixed, str) else list(fixed),
-                end_members,
-                names,
-            )
+        return estimation.drift(
+            self._ds,
+            GivenFractions.of(fractions),
+            {"early": early, "late": late},
+            Options(cells=cells).cells,
+            [fixed] if isinstance(fixed, str) else list(fixed),
+            end_members,
+            names,
+        )
 
+    @METHOD.call
     def change(
         self,
         fractions: xr.Dataset | xr.DataArray,
@@ -466,6 +555,9 @@ class WatermassAccessor:
 
         Parameters
         ----------
+        fractions : xarray.Dataset or xarray.DataArray
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
+            or reloaded.
         early : (start, end)
             The first period, in years or dates, ends included.
         late : (start, end)
@@ -480,6 +572,12 @@ class WatermassAccessor:
             The grid's step along them, in degrees.
         depths : list of float, optional
             Its levels in metres; by default the 33 of the GLODAP climatology.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -509,9 +607,9 @@ class WatermassAccessor:
             "late": GivenFractions.of(later),
         }
         periods = {"early": early, "late": late}
-        with progress_bar(progress, "watermass.change"):
-            return change.change(self._ds, taken, periods, groups, options, names)
+        return change.change(self._ds, taken, periods, groups, options, names)
 
+    @METHOD.call
     def inventory(
         self,
         fractions: xr.Dataset | xr.DataArray | None = None,
@@ -525,6 +623,12 @@ class WatermassAccessor:
         ----------
         fractions : xarray.Dataset, optional
             By default this Dataset, if it holds them. Poor fits are left out.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -542,9 +646,9 @@ class WatermassAccessor:
         ('time', 'source')
         """
         taken = GivenFractions.of(self._ds if fractions is None else fractions)
-        with progress_bar(progress, "watermass.inventory"):
-            return inventory.inventory(self._ds, taken, names)
+        return inventory.inventory(self._ds, taken, names)
 
+    @METHOD.call
     def trend(
         self,
         fractions: xr.Dataset | xr.DataArray | None = None,
@@ -561,6 +665,12 @@ class WatermassAccessor:
         fractions : xarray.Dataset or xarray.DataArray, optional
             Fractions, whose poor fits are left out; or any array along time, such as
             a ``thickness`` or ``volume`` of :meth:`inventory`. By default this Dataset.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -582,9 +692,9 @@ class WatermassAccessor:
         >>> bool(grid.watermass.trend(volume).slope.sel(water_mass="bottom") > 0)
         True
         """
-        with progress_bar(progress, "watermass.trend"):
-            return trend.trend(self._ds if fractions is None else fractions, names)
+        return trend.trend(self._ds if fractions is None else fractions, names)
 
+    @METHOD.call
     def cluster(
         self, fractions: xr.Dataset | xr.DataArray | None = None
     ) -> xr.DataArray:
@@ -614,6 +724,7 @@ class WatermassAccessor:
             self._ds, GivenFractions.of(self._ds if fractions is None else fractions)
         )
 
+    @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
@@ -622,6 +733,17 @@ class WatermassAccessor:
         progress: bool | None = None,
     ) -> xr.Dataset:
         """One row for each water mass, from the samples that it dominates.
+
+        Parameters
+        ----------
+        labels : xarray.DataArray or str
+            The result of :meth:`cluster`, or the name of the variable that holds it.
+        names : dict, optional
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
+        progress : bool, optional
+            Force the progress bar on or off. By default a terminal or notebook has one.
 
         Returns
         -------
@@ -641,9 +763,9 @@ class WatermassAccessor:
         >>> bool(table.depth[table.water_mass == "bottom"].item() > 3000)
         True
         """
-        with progress_bar(progress, "watermass.summary"):
-            return summary.summary(cluster.join_dominance(self._ds, labels, names))
+        return summary.summary(cluster.join_dominance(self._ds, labels, names))
 
+    @METHOD.call
     def plot(
         self,
         labels: xr.DataArray | xr.Dataset | str,

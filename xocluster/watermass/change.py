@@ -14,14 +14,14 @@ from xocluster.geometry import Profiles, find_profiles
 from xocluster.kernels.bridging import bridged
 from xocluster.parallel import computed, require_memory
 from xocluster.plotting import unbroken
-from xocluster.results import aligned, as_dataset, described
+from xocluster.results import aligned, as_dataset, described, provenance
 from xocluster.watermass.forest_training import group_codes, group_title
 from xocluster.watermass.fractions import Job, job_that_made
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import name_coordinate
 from xocluster.watermass.offsets import DRAWS, Bottles, deep_offsets, possible_offsets
 from xocluster.watermass.omp import Observed, solve
-from xocluster.watermass.options import METHOD, Options
+from xocluster.watermass.options import Options
 
 # The 33 levels of the GLODAP climatology, in metres.
 DEPTHS = np.r_[
@@ -136,7 +136,7 @@ def change(
         coords[group_title(numbered)] = titles[np.array(sections.groups, dtype=int)]
     parameters: dict[str, Any] = {name: str(period) for name, period in periods.items()}
     parameters |= options.recorded("along resolution") | {"names": source.names}
-    attrs = METHOD.provenance("change", parameters)
+    attrs = provenance(parameters)
     result = as_dataset(variables, coords, "Change in water-mass fractions", attrs)
     return result.squeeze("group") if groups is None else result
 

@@ -7,8 +7,15 @@ import numpy as np
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.parallel import as_given, elementwise, streamed
-from xocluster.results import NOISE, NOT_ANALYSED, GivenLabels, make_labels, take_labels
+from xocluster.parallel import elementwise
+from xocluster.results import (
+    NOISE,
+    NOT_ANALYSED,
+    GivenLabels,
+    make_labels,
+    provenance,
+    take_labels,
+)
 from xocluster.watermass.features import SALINITY, THETA, Samples
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import flag_meanings
@@ -19,11 +26,12 @@ def dominant(
     ds: xr.Dataset, fractions: GivenFractions, names: Names | None = None
 ) -> xr.DataArray:
     """Labels, numbered in the order of the table of end members."""
+    fractions = fractions.streamed()
     given, masses = fractions.given, fractions.masses
     dims = [dim for dim in given.fraction.dims if dim != "source"]
     sizes = {dim: ds.sizes[dim] for dim in dims if dim in ds.sizes}
-    fraction, poor_fit = GivenFractions(streamed(given)).on(ds, sizes, names)
-    is_outside = GivenFractions(streamed(given)).flag(ds, "outside_training", sizes)
+    fraction, poor_fit = fractions.on(ds, sizes, names)
+    is_outside = fractions.flag(ds, "outside_training", sizes)
     # Ties go by name, so that the table's order does not settle them.
     by_name = np.argsort(masses)
     first = fraction.isel(source=by_name).fillna(-1).argmax("source")
@@ -36,9 +44,9 @@ def dominant(
         "n_clusters": len(masses),
         "flag_values": np.arange(len(masses), dtype=np.int32),
         "flag_meanings": flag_meanings(masses),
-        **METHOD.provenance("cluster", parameters),
+        **provenance(parameters),
     }
-    return make_labels(as_given(given, labels.astype(np.int32)), ds, "dominant", attrs)
+    return make_labels(labels, ds, "dominant", attrs)
 
 
 @dataclass(frozen=True)

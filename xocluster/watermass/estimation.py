@@ -11,12 +11,12 @@ import xarray as xr
 from xocluster.cf import QUANTITIES, Finder, Names, calendar_months, two_periods
 from xocluster.errors import InputError, warn
 from xocluster.parallel import computed
-from xocluster.results import described
+from xocluster.results import described, provenance
 from xocluster.watermass.features import Samples
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import Members
 from xocluster.watermass.mixing_options import read_table
-from xocluster.watermass.options import METHOD, Options
+from xocluster.watermass.options import Options
 
 PAPERS_TRACERS = ("oxygen", "nitrate", "phosphate", "alkalinity")
 FAR = 0.2  # the neighbours' median distance, in standard deviations of θ and S
@@ -83,7 +83,7 @@ def complete(
         "source", np.array(distances), "median scaled distance in θ and S"
     )
     parameters = {"neighbours": neighbours, "tracers": tracers, "names": samples.names}
-    attrs = METHOD.provenance("end_members", parameters)
+    attrs = provenance(parameters)
     return members.to_dataset({"neighbour_distance": report}, attrs)
 
 
@@ -155,7 +155,7 @@ def drift(
         "fixed": sorted(fixed),
         "names": samples.names,
     }
-    attrs = METHOD.provenance("drift", chosen)
+    attrs = provenance(chosen)
     return replace(members, values=values).to_dataset(reports, attrs)
 
 

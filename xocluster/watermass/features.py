@@ -27,7 +27,6 @@ from xocluster.parallel import (
     elementwise,
     map_blocks,
     require_memory,
-    streamed,
 )
 from xocluster.results import described, with_places
 
@@ -77,7 +76,6 @@ class Samples:
 
     def __init__(self, ds: xr.Dataset, wanted: Iterable[str], names: Names | None):
         known = [name for name in wanted if name in QUANTITIES]
-        ds = streamed(ds)
         finder = Finder(ds, known, names)
         self.unitless = set()
         for quantity in set(known) & set(DISSOLVED):
@@ -159,7 +157,5 @@ def finished(
 ) -> xr.Dataset:
     """Fractions as the caller gets them: with their places, and their gaps reported."""
     first = next(iter(result.values())).variable.isel(source=0)
-    result, tally = samples.resolver.losses(first, **advice).read_with(ds, result)
-    if tally:
-        tally.report()
+    result = samples.resolver.losses(first, **advice).reported(result)
     return with_places(result, ds, samples.sizes)

@@ -9,10 +9,16 @@ import numpy as np
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.results import damaged, model_arrays, on_samples, parameters_of
+from xocluster.results import (
+    damaged,
+    model_arrays,
+    on_samples,
+    parameters_of,
+    provenance,
+)
 from xocluster.watermass.features import PerSample, Samples, finished
 from xocluster.watermass.members import name_coordinate
-from xocluster.watermass.options import METHOD, MOST_DEPTH
+from xocluster.watermass.options import MOST_DEPTH
 
 if TYPE_CHECKING:
     from xocluster.watermass.kernels.forest import Forest
@@ -136,8 +142,8 @@ def predict(
         {"source": len(masses)},
         ensemble,
     )
-    attrs = METHOD.provenance(
-        "predict", parameters | {"extrapolate": extrapolate, "names": samples.names}
+    attrs = provenance(
+        parameters | {"extrapolate": extrapolate, "names": samples.names}
     )
     coords = {"water_mass": name_coordinate(masses)}
     result = on_samples(ds, results, "Predicted water-mass fractions", attrs, coords)

@@ -15,13 +15,14 @@ from xocluster.results import (
     described,
     look_up,
     make_model,
+    provenance,
     selectable,
 )
 from xocluster.watermass.features import Samples
 from xocluster.watermass.forest import SCHEMA, feature_names, feature_rows
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import name_coordinate
-from xocluster.watermass.options import METHOD, OF_FORESTS, Options
+from xocluster.watermass.options import OF_FORESTS, Options
 
 LEAST_PER_FOLD = 5
 SHUFFLES = 3
@@ -195,7 +196,7 @@ def fit(
         "water_mass": name_coordinate(taken.masses),
         "term": ("feature", terms, {"long_name": "name of the feature"}),
     }
-    attrs = {"n_samples": n} | METHOD.provenance("fit", parameters)
+    attrs = {"n_samples": n} | provenance(parameters)
     return make_model("watermass", SCHEMA, arrays, coords, attrs)
 
 
@@ -287,7 +288,7 @@ def validate(
         "min_samples": options.min_samples,
         "names": examples.names,
     }
-    attrs = METHOD.provenance("validate", parameters)
+    attrs = provenance(parameters)
     result = as_dataset(table, coords, "Skill on groups left out", attrs)
     return selectable(result, [group_title(numbered)])
 

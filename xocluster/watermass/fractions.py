@@ -10,13 +10,13 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Names
 from xocluster.errors import InputError, MissingQuantityError, warn
-from xocluster.parallel import checked, is_chunked
-from xocluster.results import aligned, on_samples
+from xocluster.parallel import checked, stays_lazy
+from xocluster.results import aligned, on_samples, provenance
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import flag_meanings, name_coordinate
 from xocluster.watermass.omp import MixingModel, Observed, solve
-from xocluster.watermass.options import METHOD, Options
+from xocluster.watermass.options import Options
 
 MOST_ML_PER_LITRE = 15  # of oxygen, in any sea water
 MASS_SHARE = 0.2  # of the tolerance, by which fractions may miss 1: by default 5%
@@ -51,7 +51,7 @@ class Job:
             coords["subtype"] = name_coordinate(members.subtypes, "part", "subtype")
         if "residual" in outputs:
             coords |= self.tracer_coordinates()
-        attrs = METHOD.provenance(call, self.parameters | more)
+        attrs = provenance(self.parameters | more)
         result = on_samples(self.ds, variables, f"Water-mass {call}", attrs, coords)
         return finished(
             self.ds,
@@ -262,7 +262,7 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
             "flag_meanings": flag_meanings(map("+".join, mixing.mixtures)),
             "valid_min": np.int32(0),
         }
-    if not is_chunked(job.ds):
+    if not stays_lazy():
         counts, n_solved = result.n_tracers, int(result.misfit.count())
         lacking = (counts > 0) & (counts < len(job.mixing.tracers))
         result.attrs["n_incomplete"] = int(lacking.sum())

@@ -8,6 +8,7 @@ import xarray as xr
 
 from xocluster.cf import Names, as_text, attribute
 from xocluster.errors import InputError
+from xocluster.parallel import streamed
 from xocluster.results import aligned, parameters_of, remembered_names
 from xocluster.watermass.options import METHOD
 
@@ -42,6 +43,10 @@ class GivenFractions:
             )
         METHOD.require_own("fractions", fractions)
         return cls(fractions)
+
+    def streamed(self) -> "GivenFractions":
+        """The same fractions, for work that takes each sample alone."""
+        return GivenFractions(streamed(self.given))
 
     @property
     def masses(self) -> list[str]:

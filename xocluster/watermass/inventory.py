@@ -6,12 +6,15 @@ import xarray as xr
 from xocluster.cf import MOST_LEFT_OUT, Names, Resolver, Tally
 from xocluster.errors import InputError, warn
 from xocluster.geometry import find_grid, vertical_dim
-from xocluster.parallel import as_given, computed, is_chunked, streamed
-from xocluster.results import described, on_samples
+from xocluster.parallel import (
+    collected,
+    computed,
+    stays_lazy,
+)
+from xocluster.results import described, on_samples, provenance
 from xocluster.watermass.features import THETA
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.members import name_coordinate
-from xocluster.watermass.options import METHOD
 
 LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
 
@@ -22,9 +25,9 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
     sizes = {
         d: ds.sizes[d] for d in given.fraction.dims if d in ds.sizes and d != "source"
     }
-    in_blocks = GivenFractions(streamed(given))
-    fraction, poor_fit = in_blocks.on(ds, sizes, names)
-    resolver = Resolver(streamed(ds), [THETA], taken.names(ds, names), tuple(sizes))
+    taken = taken.streamed()
+    fraction, poor_fit = taken.on(ds, sizes, names)
+    resolver = Resolver(ds, [THETA], taken.names(ds, names), tuple(sizes))
     grid = find_grid(resolver, THETA if resolver.finder.find(THETA) else None)
     level = grid and vertical_dim(resolver, grid)
     if grid is None or level is None or sizes.get(level, 0) < 2:
@@ -36,7 +39,7 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
     is_solved = fraction.notnull().any("source")
     is_counted = is_solved & ~poor_fit
     is_poor = is_solved & poor_fit
-    is_outside = in_blocks.flag(ds, "outside_training", sizes) & ~is_solved
+    is_outside = taken.flag(ds, "outside_training", sizes) & ~is_solved
     heights = grid.thickness(level).where(is_counted, 0)
     # A product of float64 and float32 would double the largest array.
     parts = fraction.fillna(0) * heights.astype(np.result_type(fraction.dtype, "f4"))
@@ -56,12 +59,10 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
         table["volume_left_out"] = described(
             missed.dims, missed.data, "volume that is in no mass's", "m3"
         )
-    attrs = METHOD.provenance(
-        "inventory", {"water_masses": taken.masses, "names": resolver.used}
-    )
+    attrs = provenance({"water_masses": taken.masses, "names": resolver.used})
     coords = {"water_mass": name_coordinate(taken.masses)}
     result = on_samples(ds, table, "Water-mass inventory", attrs, coords)
-    if is_chunked(ds) or is_chunked(given):
+    if stays_lazy():
         return result
     lost = {
         "are poor fits (widen tolerance in fractions)": is_poor,
@@ -72,7 +73,7 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
     )
     n_counted, by_cause = int(counts.pop("")), {k: int(n) for k, n in counts.items()}
     Tally(n_counted, by_cause).report(what="cells")
-    result = as_given(ds, result)
+    result = collected(result)
     if grid.has_areas and sum(by_cause.values()) <= MOST_LEFT_OUT * n_counted:
         _warn_if_it_matters(result, max(by_cause, key=by_cause.__getitem__))
     return result

@@ -65,7 +65,7 @@ def summary(found: Dominance) -> xr.Dataset:
     coords = {name: each for name, each in coords.items() if name not in variables}
     coords["cluster"] = cluster_coordinate(numbers, "dominant water mass")
     coords["water_mass"] = name_coordinate(found.masses, "cluster")
-    attrs = {"weighted_by": weighting} | found.given.provenance("summary")
+    attrs = {"weighted_by": weighting} | found.given.provenance()
     return as_dataset(variables, coords, "Dominant water masses", attrs)
 
 

@@ -10,11 +10,11 @@ import xarray as xr
 
 from xocluster.cf import Names, Resolver, attribute, find_name, in_years
 from xocluster.errors import InputError
-from xocluster.parallel import block_values, counted, require_memory
-from xocluster.results import described, on_samples
+from xocluster.options import block_size
+from xocluster.parallel import counted, require_memory
+from xocluster.results import described, on_samples, provenance
 from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
-from xocluster.watermass.options import METHOD
 
 LEAST_TIMES, LEAST_YEARS = 5, 2
 BLOCKS_AT_ONCE = 8
@@ -62,7 +62,7 @@ def trend(given: Any, names: Names | None) -> xr.Dataset:
         ),
     }
     parameters = {"of": str(array.name), "n_seasonal_terms": terms.shape[1] - 2}
-    attrs = METHOD.provenance("trend", parameters)
+    attrs = provenance(parameters)
     return on_samples(holder, table, "Water-mass trends", attrs)
 
 
@@ -134,5 +134,5 @@ def _batches(
 ) -> list[np.ndarray]:
     """The times in `order`, in whole chunks of about `BLOCKS_AT_ONCE` blocks."""
     chunk = max(values.chunksizes.get(step, [1]))
-    size = chunk * max(BLOCKS_AT_ONCE * block_values() // max(chunk * n_series, 1), 1)
+    size = chunk * max(BLOCKS_AT_ONCE * block_size() // max(chunk * n_series, 1), 1)
     return np.split(order, range(size, len(order), size))

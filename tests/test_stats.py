@@ -1,0 +1,44 @@
+"""Errors, limits and resampling, against SciPy and known truth."""
+
+import numpy as np
+import pytest
+import scipy.stats
+
+from xocluster import stats
+
+
+def test_the_jackknife_of_a_mean_gives_students_limits():
+    values = np.random.default_rng(0).normal(3, 2, 7)
+    margin = stats.jackknife_margin(lambda kept: values[kept].mean(), np.arange(7))
+    limits = stats.Estimate.within(values.mean(), margin)
+    peer = scipy.stats.ttest_1samp(values, 0)
+    assert (limits.lower, limits.upper) == pytest.approx(peer.confidence_interval())
+    error = scipy.stats.sem(values)
+    assert stats.p_value(values.mean(), error, 6) == pytest.approx(peer.pvalue)
+
+
+def test_limits_cover_the_truth_when_a_units_rows_share_their_error():
+    random, units = np.random.default_rng(1), np.repeat(np.arange(6), 20)
+    studies = random.normal(size=(6, 4000))[units] + random.normal(size=(120, 4000))
+    margin = stats.jackknife_margin(lambda kept: studies[kept].mean(axis=0), units)
+    false_alarms = stats.Estimate.within(studies.mean(axis=0), margin).is_significant
+    assert 0.04 < false_alarms.mean() < 0.06
+
+
+def test_a_spread_about_another_centre_is_wider():
+    values, units = np.array([1.0, 2, 6]), np.arange(3)
+    margin = stats.jackknife_margin(lambda kept: values[kept].mean(), units, centre=0)
+    error = np.sqrt(2 * np.mean([4**2, 3.5**2, 1.5**2]))
+    assert margin == pytest.approx(scipy.stats.t.ppf(0.975, 2) * error)
+
+
+def test_significant_means_that_the_limits_exclude_zero():
+    estimate = stats.Estimate.within([-2, -1, 0.5, 2, np.nan, 2], [1] * 5 + [np.nan])
+    assert estimate.is_significant.tolist() == [True, False, False, True, False, False]
+
+
+def test_a_subsample_keeps_whole_units():
+    units = np.repeat(np.arange(10), np.arange(1, 11))
+    kept = stats.subsample(units, 0.8, np.random.default_rng(0))
+    assert len(set(units[kept])) == 8
+    assert not set(units[kept]) & set(units[~kept])

@@ -1,0 +1,74 @@
+"""How far to trust an estimate, said in one way by all five methods.
+
+An error is one standard error. Limits hold the truth 95 times in 100, and an estimate
+is significant if they exclude zero. Both come from leaving out the units that are
+independent of one another, such as floats, stations or deployments.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    """Values with their 95% limits."""
+
+    value: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def within(cls, value: ArrayLike, margin: ArrayLike) -> Self:
+        """With limits that lie `margin` to either side."""
+        value = np.asarray(value)
+        return cls(value, np.subtract(value, margin), np.add(value, margin))
+
+    @property
+    def is_significant(self) -> np.ndarray:
+        """Where the limits exclude zero; false where there are none."""
+        return (self.lower > 0) | (self.upper < 0)
+
+
+def margin(error: ArrayLike, degrees_of_freedom: ArrayLike) -> np.ndarray:
+    """Half the width of the limits, from a standard error, by Student's t."""
+    from scipy.special import stdtrit
+
+    return stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2) * error
+
+
+def p_value(
+    value: np.ndarray, error: np.ndarray, degrees_of_freedom: ArrayLike
+) -> np.ndarray:
+    """The chance of so great a value, of either sign, if the truth is zero."""
+    from scipy.special import stdtr
+
+    return 2 * stdtr(degrees_of_freedom, -np.abs(value) / error)
+
+
+def jackknife_margin(
+    statistic: Callable[[np.ndarray], ArrayLike],
+    units: np.ndarray,
+    centre: ArrayLike | None = None,
+) -> np.ndarray:
+    """The `margin` of a statistic, from leaving out each unit in turn.
+
+    `units` says which unit each row belongs to, and `statistic` takes a mask of the
+    rows to keep. The spread is taken about `centre`, by default the replicates' mean.
+    """
+    replicates = np.array([statistic(units != unit) for unit in np.unique(units)])
+    centre = replicates.mean(axis=0) if centre is None else centre
+    n_others = len(replicates) - 1
+    error = np.sqrt(n_others * ((replicates - centre) ** 2).mean(axis=0))
+    return margin(error, n_others)
+
+
+def subsample(
+    units: np.ndarray, share: float, random: np.random.Generator
+) -> np.ndarray:
+    """A mask of the rows of a random `share` of the units, which count from 0."""
+    n_units = units.max() + 1
+    return random.permutation(n_units)[units] < max(int(share * n_units), 1)
