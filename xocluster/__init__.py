@@ -1,7 +1,19 @@
 """Published clustering methods for oceanography, as xarray accessors.
 
 Importing the package adds ``.staircase``, ``.signature``, ``.watermass``, ``.otse``
-and ``.r14c`` to every ``xarray.Dataset``.
+and ``.r14c`` to every ``xarray.Dataset``. Each has a folder of that name, and stands
+on these, of which each imports only those below it:
+
+io/         readers for files that xarray does not open
+plotting/   maps, sections, T–S diagrams and sweeps
+results/    the frame of a call; labels, tables and models; matching
+geometry/   profiles, casts, grids, cell sizes and the sphere
+cf/         finding each quantity, with its units, flags and times
+parallel/   mapping work over blocks, streaming large input, and running tasks
+kernels/    compiling, and the array code that methods share
+stats.py    standard errors, 95% limits and resampling
+options.py  `set_options`, and the checks of every call's options
+errors.py   what is raised and warned of
 """
 
 from xocluster import otse, r14c, samples, signature, staircase, watermass

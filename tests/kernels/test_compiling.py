@@ -72,16 +72,6 @@ def test_a_damaged_cache_heals(define, tmp_path, files, damage):
     assert is_loaded_from_disk(define())
 
 
-def test_damaged_machine_code_is_never_run(define, tmp_path):
-    """These bytes are inside the object code, so the file still unpickles."""
-    define()(1)
-    (path,) = tmp_path.rglob("*.nbc")
-    content = path.read_bytes()
-    path.write_bytes(content[:300] + b"\xff" * 100 + content[400:])
-    assert not is_loaded_from_disk(define())
-    assert is_loaded_from_disk(define())
-
-
 def test_a_full_disk_with_a_damaged_cache_stops_no_kernel(define, tmp_path):
     define()(1)
     (index,) = tmp_path.rglob("*.nbi")

@@ -25,7 +25,7 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry.joins import GAP_STEPS, usual_steps
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
-from xocluster.geometry.stale_sizes import Fit, fit_of_sizes, fit_of_thickness
+from xocluster.geometry.stale_sizes import SizeFit, fit_of_sizes, fit_of_thickness
 
 # A step this many times the grid's usual one leads to a blanked position.
 STRAY_STEPS = 20.0
@@ -159,7 +159,7 @@ def _are_bounds_of(centres: np.ndarray, ends: np.ndarray) -> bool:
     if (gaps < ABUTTING * widths[1:]).all():
         return True
     before, after = cell_ends(centres, np.diff(centres))
-    return fit_of_sizes(widths, after - before) == Fit.FITS
+    return fit_of_sizes(widths, after - before) == SizeFit.FITS
 
 
 def level_bounds(
@@ -276,9 +276,9 @@ def cell_thickness(
     return whole * wet_share.values.fillna(1) if wet_share else whole
 
 
-def is_usable(fit: Fit, names: tuple[str, ...], is_linked: bool) -> bool:
+def is_usable(fit: SizeFit, names: tuple[str, ...], is_linked: bool) -> bool:
     """Whether to use stated sizes. Unclear ones need ``cell_measures`` to name them."""
-    if fit == Fit.UNCLEAR and not is_linked:
+    if fit == SizeFit.UNCLEAR and not is_linked:
         raise InputError(
             f"The cell sizes in {' and '.join(map(repr, names))} do not match the "
             "grid. They may be those of partly dry cells, or be left from before the "
@@ -287,7 +287,7 @@ def is_usable(fit: Fit, names: tuple[str, ...], is_linked: bool) -> bool:
             "volumes in the data variable's cell_measures attribute, as in "
             "'area: areacello volume: volcello'."
         )
-    return fit != Fit.STALE
+    return fit != SizeFit.STALE
 
 
 def _if_fitting(

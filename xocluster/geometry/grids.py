@@ -38,7 +38,7 @@ from xocluster.geometry.joins import (
     usual_steps,
 )
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
-from xocluster.geometry.stale_sizes import Fit, fit_of_sizes
+from xocluster.geometry.stale_sizes import SizeFit, fit_of_sizes
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
@@ -208,19 +208,19 @@ class Grid:
         yield model_areas(self.resolver, self.dims)
         yield self._corner_areas()
 
-    def _fit(self, areas: np.ndarray, of_grid: np.ndarray, total: float) -> Fit:
+    def _fit(self, areas: np.ndarray, of_grid: np.ndarray, total: float) -> SizeFit:
         """Judge stated areas by those of the grid's cells, and by its `total`."""
         if not self.has_areas:
-            return Fit.FITS
+            return SizeFit.FITS
         of_grid = np.where(of_grid > 0, of_grid, np.nan)
         is_too_much = np.nansum(areas) > MOST_COVER * total
-        fit = Fit.STALE if is_too_much else fit_of_sizes(areas, of_grid)
-        if fit == Fit.FITS:
+        fit = SizeFit.STALE if is_too_much else fit_of_sizes(areas, of_grid)
+        if fit == SizeFit.FITS:
             return fit
         # On a beta plane, as in NEMO's GYRE, a degree east is as long as one north.
         cos_latitude = np.hypot(self.vectors[..., 0], self.vectors[..., 1])
         misfits = pd.Series(abs(areas * cos_latitude / of_grid - 1).ravel()).dropna()
-        return Fit.FITS if misfits.median() < FLAT_TOLERANCE else fit
+        return SizeFit.FITS if misfits.median() < FLAT_TOLERANCE else fit
 
     def _corner_areas(self) -> StatedSize | None:
         return None if self.is_rectilinear else corner_areas(self.resolver, self.dims)

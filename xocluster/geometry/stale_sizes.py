@@ -32,7 +32,7 @@ MOST_SEA_LEVEL = 3.0  # m, by which a free surface stretches or squeezes a colum
 VANISHED = 0.01  # m, the thickness under which a layer holds no water
 
 
-class Fit(IntEnum):
+class SizeFit(IntEnum):
     """What a grid says of stated sizes, from the best to the worst."""
 
     FITS = 0
@@ -40,7 +40,7 @@ class Fit(IntEnum):
     STALE = 2
 
 
-def fit_of_sizes(stated: np.ndarray, of_grid: np.ndarray) -> Fit:
+def fit_of_sizes(stated: np.ndarray, of_grid: np.ndarray) -> SizeFit:
     """Judge areas or widths, whose neighbours lie side by side along every axis."""
     axes = range(stated.ndim)
     ratios = _ratios(_without_shores(stated, of_grid, axes), of_grid, axes)
@@ -55,14 +55,14 @@ def fit_of_thickness(
     *,
     is_of_volumes: bool,
     follows_cells: bool,
-) -> Fit:
+) -> SizeFit:
     """Judge thicknesses on (level, row, column), with the levels in any order.
 
     Volumes also go stale along rows and columns. Where the `depth` differs between
     columns it `follows_cells`, and so most cells of a level must match it.
     """
     if not (abs(stated - spacing) > TOLERANCE * spacing).any():
-        return Fit.FITS
+        return SizeFit.FITS
     order = np.argsort(np.fmax.reduce(depth, axis=(1, 2)))
     stated, depth = stated[order], depth[order]
     spacing = np.where(spacing > 0, spacing, np.nan)[order]
@@ -76,7 +76,7 @@ def fit_of_thickness(
     ratios[is_explained & ~np.isnan(ratios)] = 1
     share = 0.5 if follows_cells else WHOLE_SHARE
     fit = _judge(ratios, spacing * areas, axes, shore_axes=axes[1:], whole_share=share)
-    return Fit.STALE if follows_cells and fit == Fit.UNCLEAR else fit
+    return SizeFit.STALE if follows_cells and fit == SizeFit.UNCLEAR else fit
 
 
 def _ratios(stated: np.ndarray, of_grid: np.ndarray, axes: Sequence[int]) -> np.ndarray:
@@ -141,7 +141,7 @@ def _judge(
     *,
     shore_axes: Sequence[int] = (),
     whole_share: float = WHOLE_SHARE,
-) -> Fit:
+) -> SizeFit:
     """The worst that the lines across any of the `axes` say.
 
     A shore may lie at either end of the `shore_axes`.
@@ -162,7 +162,7 @@ def _judge(
 
 def _judge_lines(
     ratios: np.ndarray, of_grid: np.ndarray | None, whole_share: float
-) -> Fit:
+) -> SizeFit:
     """Judge the ratios on (line, cell), which are NaN where they are unknown.
 
     The grid's sizes are given if the first or last lines could be a shore.
@@ -175,19 +175,19 @@ def _judge_lines(
     is_small = (n_whole < whole_share * n_known)[known]
     is_out = is_large | is_small
     if is_out.sum() <= STRAY_SHARE * len(known):
-        return Fit.FITS
+        return SizeFit.FITS
     runs = np.r_[_run_lengths(is_large), _run_lengths(is_small)]
     are_most_out = is_out.mean() > 0.5
     if not (are_most_out or runs.max() >= LEAST_RUN or len(runs) >= LEAST_RECURRING):
-        return Fit.FITS
+        return SizeFit.FITS
     if is_large.mean() > 0.5:
-        return Fit.STALE
+        return SizeFit.STALE
     if _are_ragged(ratios[known[is_out]]):
-        return Fit.UNCLEAR if are_most_out else Fit.FITS
+        return SizeFit.UNCLEAR if are_most_out else SizeFit.FITS
     if of_grid is None or are_most_out or is_large.any():
-        return Fit.STALE
+        return SizeFit.STALE
     is_shore = _could_be_shore(ratios[known], of_grid[known], is_out)
-    return Fit.UNCLEAR if is_shore else Fit.STALE
+    return SizeFit.UNCLEAR if is_shore else SizeFit.STALE
 
 
 def _could_be_shore(

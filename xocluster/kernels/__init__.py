@@ -1,1 +1,6 @@
-"""How kernels are compiled and threaded, and the few that two methods share."""
+"""Array code that methods share, and how all kernels are compiled and threaded.
+
+``compiling`` has the decorators and their disk cache, and ``threads`` runs kernels side
+by side. ``bridging`` interpolates across short gaps, and ``union_find`` joins sets.
+Import from the file itself, so that numba is loaded only when a kernel is needed.
+"""

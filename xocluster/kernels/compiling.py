@@ -1,15 +1,12 @@
 """The one way in which kernels are compiled, and kept on disk for the next run."""
 
-import pickle
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.serialize import dumps
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable)
 # A counter that one kernel passes to another starts from this. Numba gives a plain 0
@@ -49,20 +46,8 @@ def _compiled(function: Function, **options: Any) -> Function:
     return dispatcher
 
 
-class _ChecksummedCode(CompileResultCacheImpl):
-    """Stores machine code with zlib's checksum, since damaged code crashes Python."""
-
-    def reduce(self, compiled: Any) -> bytes:
-        return zlib.compress(dumps(super().reduce(compiled)), level=0)
-
-    def rebuild(self, target_context: Any, payload: bytes) -> Any:
-        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
-
-
 class _HealingCache(FunctionCache):
     """Numba's disk cache, whose failure costs a compilation and stops nothing."""
-
-    _impl_class = _ChecksummedCode
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import xarray as xr
@@ -29,6 +29,7 @@ from xocluster.options import flag, one_of
 from xocluster.parallel import counted, progress_bar
 
 FILE_NAME = re.compile(r"[^.].*\.(csvp?|tsvp?|txt|tab|dat|odv)", re.IGNORECASE)
+DecimalMark = Literal[".", ","]
 MOST_BYTES = 1e9  # of all the files together
 
 
@@ -48,7 +49,7 @@ def open_table(
     *,
     encoding: str = "utf-8",
     separator: str | None = None,
-    decimal: str | None = None,
+    decimal: DecimalMark | None = None,
     day_first: bool | None = None,
     missing: Iterable[str | float] | str | float = (),
     text: Iterable[str] | str = (),
@@ -172,7 +173,7 @@ def _checked(
     return TableOptions(
         encoding,
         separator,
-        None if decimal is None else one_of("decimal", decimal, (".", ",")),
+        None if decimal is None else one_of("decimal", decimal, get_args(DecimalMark)),
         None if day_first is None else flag("day_first", day_first),
         missing,
         text,
