@@ -5,9 +5,8 @@ from sklearn.ensemble import RandomForestRegressor
 
 import xocluster as xoc
 from xocluster.results.models import make_model
-from xocluster.watermass.forest import SCHEMA
-from xocluster.watermass.forest_training import joined, tree_arrays
-from xocluster.watermass.kernels.forest import build_forest, predict_folds
+from xocluster.watermass.forest import SCHEMA, joined, tree_arrays
+from xocluster.watermass.kernels.trees import build_forest, predict_folds
 
 from helpers import cf_errors, lossy, reloaded, shuffled
 

@@ -8,20 +8,11 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.options import one_of
 from xocluster.results import Accessor
-from xocluster.watermass import (
-    change,
-    cluster,
-    estimation,
-    forest,
-    forest_training,
-    fractions,
-    inventory,
-    plots,
-    summary,
-    trend,
-)
+from xocluster.watermass import dominant, forest, plots
+from xocluster.watermass.change import inventory, sections, trend
 from xocluster.watermass.given import GivenFractions
-from xocluster.watermass.mixing_options import (
+from xocluster.watermass.omp import estimation, fractions
+from xocluster.watermass.omp.mixing_model import (
     aliases_of,
     mixing_model,
     read_table,
@@ -351,9 +342,7 @@ class WatermassAccessor(Accessor):
             poor_fit=poor_fit,
             seed=seed,
         )
-        return forest_training.fit(
-            self._ds, GivenFractions.of(fractions), options, names
-        )
+        return forest.fit(self._ds, GivenFractions.of(fractions), options, names)
 
     @METHOD.call
     def predict(
@@ -467,7 +456,7 @@ class WatermassAccessor(Accessor):
             seed=seed,
         )
         taken = GivenFractions.of(fractions)
-        return forest_training.validate(self._ds, taken, options, groups, names)
+        return forest.validate(self._ds, taken, options, groups, names)
 
     @METHOD.call
     def drift(
@@ -607,7 +596,7 @@ class WatermassAccessor(Accessor):
             "late": GivenFractions.of(later),
         }
         periods = {"early": early, "late": late}
-        return change.change(self._ds, taken, periods, groups, options, names)
+        return sections.change(self._ds, taken, periods, groups, options, names)
 
     @METHOD.call
     def inventory(
@@ -720,7 +709,7 @@ class WatermassAccessor(Accessor):
         >>> bottles.watermass.cluster(mix).attrs["flag_meanings"]
         'surface mode intermediate deep bottom'
         """
-        return cluster.dominant(
+        return dominant.dominant(
             self._ds, GivenFractions.of(self._ds if fractions is None else fractions)
         )
 
@@ -763,7 +752,7 @@ class WatermassAccessor(Accessor):
         >>> bool(table.depth[table.water_mass == "bottom"].item() > 3000)
         True
         """
-        return summary.summary(cluster.join_dominance(self._ds, labels, names))
+        return dominant.summary(dominant.join_dominance(self._ds, labels, names))
 
     @METHOD.call
     def plot(

@@ -3,25 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Names
+from xocluster.cf import COORDINATES, Names, as_text, without_faults
+from xocluster.errors import InputError
+from xocluster.parallel import require_memory, run_tasks
 from xocluster.results import (
+    aligned,
+    as_dataset,
     damaged,
+    described,
+    look_up,
+    make_model,
     model_arrays,
     on_samples,
     parameters_of,
     provenance,
+    selectable,
 )
 from xocluster.watermass.features import PerSample, Samples, finished
-from xocluster.watermass.members import name_coordinate
-from xocluster.watermass.options import MOST_DEPTH
+from xocluster.watermass.given import GivenFractions
+from xocluster.watermass.omp.end_members import name_coordinate
+from xocluster.watermass.options import MOST_DEPTH, OF_FORESTS, Options
 
 if TYPE_CHECKING:
-    from xocluster.watermass.kernels.forest import Forest
+    from xocluster.watermass.kernels.trees import Forest
 
 SCHEMA = {
     "root": (("fold", "tree"), "first node of the tree"),
@@ -79,7 +89,7 @@ def feature_rows(predictors: Sequence[str], rows: np.ndarray) -> np.ndarray:
 
 def open_ensemble(model: Any) -> Ensemble:
     """Check every index of a model, since the kernel trusts them."""
-    from xocluster.watermass.kernels.forest import LEAF, build_forest
+    from xocluster.watermass.kernels.trees import LEAF, build_forest
 
     arrays = model_arrays(model, "watermass", SCHEMA)
     parameters = parameters_of(model)
@@ -111,7 +121,7 @@ def predict_rows(
     extrapolate: bool, ensemble: Ensemble, rows: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The `OUTPUTS` for rows of predictors; land is skipped."""
-    from xocluster.watermass.kernels.forest import predict_folds
+    from xocluster.watermass.kernels.trees import predict_folds
 
     n_masses, known = ensemble.forest.values.shape[1], ~np.isnan(rows).any(axis=1)
     features = feature_rows(ensemble.predictors, rows[known])
@@ -155,3 +165,277 @@ def predict(
         otherwise="lie outside the forest's training (train it on such water, or pass "
         "extrapolate=True)",
     )
+
+
+LEAST_PER_FOLD = 5
+SHUFFLES = 3
+LEAST_SHARE = 0.02  # of a group, for a mass to count in its mean R²
+
+
+class Examples(NamedTuple):
+    """The complete samples, in an order of their own."""
+
+    features: np.ndarray
+    fractions: np.ndarray
+    groups: np.ndarray
+    names: dict[str, Any]
+    sampled: np.ndarray  # the features of poor fits too
+
+
+def _examples(
+    ds: xr.Dataset,
+    taken: GivenFractions,
+    options: Options,
+    names: Names | None,
+    groups: Any = None,
+) -> Examples:
+    samples = Samples(ds, options.predictors, taken.names(ds, names))
+    fraction, poor_fit = taken.on(ds, samples.sizes, names)
+    columns = [samples[name] for name in options.predictors]
+    columns += [fraction.isel(source=i) for i in range(len(taken.masses))]
+    codes = xr.Variable((), 0.0)
+    if groups is not None:
+        codes = aligned(ds, "groups", groups, samples.sizes)
+    rows = samples.rows([*columns, codes, poor_fit & (not options.poor_fit)])
+    rows = rows[~np.isnan(rows[:, len(options.predictors) : -2]).any(axis=1)]
+    faults = {
+        "are poor fits (pass poor_fit=True, or widen tolerance)": rows[:, -1] > 0,
+        "are in no group (fill in groups)": np.isnan(rows[:, -2]),
+    }
+    for name, column in zip(options.predictors, rows.T, strict=False):
+        faults[f"have no usable {name} (leave it out of predictors)"] = np.isnan(column)
+    sampled = feature_rows(options.predictors, rows[:, : len(options.predictors)])
+    rows = rows[without_faults(faults), :-1]
+    features = feature_rows(options.predictors, rows[:, : len(options.predictors)])
+    fractions = rows[:, len(options.predictors) : -1]
+    order = np.lexsort([*fractions.T, *features.T])
+    return Examples(
+        features[order], fractions[order], rows[order, -1], samples.names, sampled
+    )
+
+
+def _require_room(examples: Examples, options: Options, n_forests: int) -> None:
+    """Refuse forests that could not be held: those kept, and one that is growing."""
+    n, n_masses = examples.fractions.shape
+    n_leaves = options.trees * min(0.64 * n, 2**options.max_depth)  # by the bootstrap
+    size = n_leaves * (n_forests * (48 + 8 * n_masses) + 128 + 16 * n_masses)
+    require_memory(size, "The forests", "Lower trees, folds or max_depth")
+
+
+def grown(examples: Examples, left_out: np.ndarray, options: Options, seed: int) -> Any:
+    """scikit-learn's forest for the samples that are not `left_out`."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(
+        options.trees, max_depth=options.max_depth, random_state=seed
+    )
+    targets = examples.fractions[~left_out]
+    return forest.fit(
+        examples.features[~left_out],
+        targets[:, 0] if targets.shape[1] == 1 else targets,
+    )
+
+
+def _skill(forest: Any, examples: Examples, left_out: np.ndarray) -> np.ndarray:
+    """Each mass's R² on the samples left out; NaN if its fraction is constant."""
+    from sklearn.metrics import r2_score
+
+    truth = examples.fractions[left_out]
+    if len(truth) < 2:
+        return np.full(truth.shape[1], np.nan)
+    found = forest.predict(examples.features[left_out]).reshape(truth.shape)
+    scores = r2_score(truth, found, multioutput="raw_values")
+    return np.where(np.ptp(truth, axis=0) > 0, scores, np.nan)
+
+
+def tree_arrays(forest: Any) -> list[dict[str, np.ndarray]]:
+    """Each tree in the model's form, with links that count from its own start."""
+    trees = []
+    for tree in (each.tree_ for each in forest.estimators_):
+        is_leaf = tree.children_left < 0
+        # Rounded down, a threshold parts float32 values just as it did in full.
+        threshold = tree.threshold.astype(np.float32)
+        threshold = np.where(
+            threshold > tree.threshold, np.nextafter(threshold, -np.inf), threshold
+        )
+        trees.append(
+            {
+                "split": np.where(is_leaf, -1, tree.feature).astype(np.int16),
+                "threshold": threshold.astype(np.float32),
+                "link": np.where(is_leaf, np.cumsum(is_leaf) - 1, tree.children_right),
+                "leaf_fraction": tree.value[is_leaf, :, 0].astype(np.float32),
+            }
+        )
+    return trees
+
+
+def _fold(
+    examples: Examples, left_out: np.ndarray, options: Options, seed: int
+) -> tuple:
+    forest = grown(examples, left_out, options, seed)
+    return tree_arrays(forest), pd.Series(_skill(forest, examples, left_out)).mean()
+
+
+def joined(folds: list[list[dict[str, np.ndarray]]]) -> dict[str, np.ndarray]:
+    """The trees of all the folds, end to end."""
+    trees = [tree for fold in folds for tree in fold]
+    arrays = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
+    sizes = [len(tree["split"]) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    is_leaf = arrays["split"] < 0
+    link = np.where(
+        is_leaf, np.cumsum(is_leaf) - 1, arrays["link"] + np.repeat(roots, sizes)
+    )
+    roots = roots.reshape(len(folds), -1)
+    return arrays | {"link": link.astype(np.int32), "root": roots.astype(np.int32)}
+
+
+def _domain(examples: Examples, terms: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's range, over all the water that was sampled where the training was.
+
+    Poor fits count, or a summer's surface water would leave holes in that region.
+    """
+    trained, sampled = examples.features, examples.sampled
+    is_within = (sampled >= trained.min(axis=0)) & (sampled <= trained.max(axis=0))
+    there = sampled[is_within[:, np.isin(terms, COORDINATES)].all(axis=1)]
+    there = there if "latitude" in terms else trained
+    # Sine and cosine cannot leave their range, whichever longitudes were sampled.
+    is_angle = np.isin(terms, feature_names(["longitude"]))
+    least, greatest = np.nanmin(there, axis=0), np.nanmax(there, axis=0)
+    return np.where(is_angle, -1, least), np.where(is_angle, 1, greatest)
+
+
+def fit(
+    ds: xr.Dataset, taken: GivenFractions, options: Options, names: Names | None
+) -> xr.Dataset:
+    """The ensemble: a forest for each shuffled fold that is left out."""
+    examples, folds = _examples(ds, taken, options, names), options.folds
+    if (n := len(examples.features)) < LEAST_PER_FOLD * folds:
+        raise InputError(
+            f"Only {n} samples have fractions that fit and all of the predictors, and "
+            f"{folds} folds need {LEAST_PER_FOLD * folds}. Add samples, or lower folds."
+        )
+    _require_room(examples, options, folds)
+    random = np.random.default_rng(options.seed)
+    fold = random.permutation(n) % folds
+    seeds = random.integers(2**31, size=folds).tolist()
+    found = run_tasks(
+        _fold, [(fold == i, options, seeds[i]) for i in range(folds)], examples
+    )
+    terms = feature_names(options.predictors)
+    least, greatest = _domain(examples, terms)
+    arrays = joined([trees for trees, _ in found]) | {
+        "feature_min": least,
+        "feature_max": greatest,
+        "r2": np.array([score for _, score in found]),
+    }
+    parameters = options.recorded(OF_FORESTS) | {
+        "folds": folds,
+        "water_masses": taken.masses,
+        "end_members": taken.parameters.get("end_members"),
+        "names": examples.names,
+    }
+    coords: dict[Any, Any] = {
+        "water_mass": name_coordinate(taken.masses),
+        "term": ("feature", terms, {"long_name": "name of the feature"}),
+    }
+    attrs = {"n_samples": n} | provenance(parameters)
+    return make_model("watermass", SCHEMA, arrays, coords, attrs)
+
+
+def group_codes(ds: xr.Dataset, groups: Any) -> tuple[xr.DataArray, xr.Variable]:
+    """A number for each sample's group (NaN if none), and the groups' names."""
+    array = look_up(ds, "groups", groups)
+    codes, distinct = pd.factorize(array.values.ravel(), sort=True)
+    numbered = array.copy(data=np.where(codes < 0, np.nan, codes).reshape(array.shape))
+    if distinct.dtype.kind not in "fiu":
+        distinct = np.array([as_text(name) for name in distinct], dtype=str)
+    return numbered, xr.Variable("group", distinct, {"long_name": "group of samples"})
+
+
+def _held_out(
+    examples: Examples, code: float, options: Options
+) -> tuple[np.ndarray, np.ndarray]:
+    """On one group: each mass's R², and each predictor's importance."""
+    left_out = examples.groups == code
+    forest = grown(examples, left_out, options, options.seed)
+    skill = _skill(forest, examples, left_out)
+    return skill, _importance(forest, examples, left_out, options)
+
+
+def _importance(
+    forest: Any, examples: Examples, left_out: np.ndarray, options: Options
+) -> np.ndarray:
+    """How far the R² of all the masses together falls as each predictor is shuffled."""
+    features, truth = examples.features[left_out], examples.fractions[left_out]
+
+    def error(rows: np.ndarray) -> float:
+        return np.sum((forest.predict(rows).reshape(truth.shape) - truth) ** 2)
+
+    random, terms = (
+        np.random.default_rng(options.seed),
+        feature_names(options.predictors),
+    )
+    orders = [random.permutation(len(truth)) for _ in range(SHUFFLES)]
+    errors = [
+        np.mean(
+            [error(np.where(is_own, features[order], features)) for order in orders]
+        )
+        for name in options.predictors
+        for is_own in [np.isin(terms, feature_names([name]))]
+    ]
+    total = np.sum((truth - truth.mean(axis=0)) ** 2)
+    return (np.array(errors) - error(features)) / (total or np.nan)
+
+
+def validate(
+    ds: xr.Dataset,
+    taken: GivenFractions,
+    options: Options,
+    groups: Any,
+    names: Names | None,
+) -> xr.Dataset:
+    """The skill on each group, of a forest that was trained on the others."""
+    numbered, titles = group_codes(ds, groups)
+    examples = _examples(ds, taken, options, names, numbered)
+    codes, counts = np.unique(examples.groups, return_counts=True)
+    if len(codes) < 2:
+        raise InputError(
+            f"The usable samples fall in {len(codes)} groups, and one must be left "
+            "out. Pass groups with at least two, such as sections or cruises."
+        )
+    _require_room(examples, options, 1)
+    found = run_tasks(_held_out, [(code, options) for code in codes], examples)
+    skill, importance = map(np.array, zip(*found, strict=True))
+    shares = pd.DataFrame(examples.fractions).groupby(examples.groups).mean().to_numpy()
+    is_counted = (shares > LEAST_SHARE) & (counts >= options.min_samples)[:, None]
+    means = pd.DataFrame(np.where(is_counted, skill, np.nan)).mean(axis=1)
+    table = {
+        "r2": described(("group", "source"), skill, "R² on the group left out"),
+        "share": described(("group", "source"), shares, "mean fraction in the group"),
+        "mean_r2": described("group", means.to_numpy(), "mean R² of masses above 2%"),
+        "importance": described(
+            ("group", "feature"),
+            importance,
+            "fall in R² when the predictor is shuffled",
+        ),
+        "n_samples": described("group", counts.astype(np.int32), "samples"),
+    }
+    coords = {
+        "water_mass": name_coordinate(taken.masses),
+        "predictor": name_coordinate(list(options.predictors), "feature", "predictor"),
+        group_title(numbered): titles[codes.astype(int)],
+    }
+    parameters = options.recorded(OF_FORESTS) | {
+        "groups": group_title(numbered),
+        "min_samples": options.min_samples,
+        "names": examples.names,
+    }
+    attrs = provenance(parameters)
+    result = as_dataset(table, coords, "Skill on groups left out", attrs)
+    return selectable(result, [group_title(numbered)])
+
+
+def group_title(groups: xr.DataArray) -> str:
+    """The name of the coordinate that names the groups."""
+    return "group_name" if groups.name in (None, "group") else str(groups.name)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.watermass.members import TEMPERATURES
-from xocluster.watermass.omp import MixingModel, Observed, solve
+from xocluster.watermass.omp.end_members import TEMPERATURES
+from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 
 DEEP = 2000.0  # m; water below it is taken not to change, for its temperature
 # A late bottle is compared with this many early ones, nearest in these units.

@@ -14,7 +14,7 @@ from xocluster.parallel import (
 from xocluster.results import described, on_samples, provenance
 from xocluster.watermass.features import THETA
 from xocluster.watermass.given import GivenFractions
-from xocluster.watermass.members import name_coordinate
+from xocluster.watermass.omp.end_members import name_coordinate
 
 LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
 

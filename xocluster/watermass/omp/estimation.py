@@ -14,8 +14,8 @@ from xocluster.parallel import computed
 from xocluster.results import described, provenance
 from xocluster.watermass.features import Samples
 from xocluster.watermass.given import GivenFractions
-from xocluster.watermass.members import Members
-from xocluster.watermass.mixing_options import read_table
+from xocluster.watermass.omp.end_members import Members
+from xocluster.watermass.omp.mixing_model import read_table
 from xocluster.watermass.options import Options
 
 PAPERS_TRACERS = ("oxygen", "nitrate", "phosphate", "alkalinity")

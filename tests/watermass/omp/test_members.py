@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import xocluster as xoc
-from xocluster.watermass.end_members import read_members
+from xocluster.watermass.omp.end_members import read_members
 
 from helpers import parameters, reloaded
 

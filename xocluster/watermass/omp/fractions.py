@@ -14,8 +14,8 @@ from xocluster.parallel import checked, stays_lazy
 from xocluster.results import aligned, on_samples, provenance
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
 from xocluster.watermass.given import GivenFractions
-from xocluster.watermass.members import flag_meanings, name_coordinate
-from xocluster.watermass.omp import MixingModel, Observed, solve
+from xocluster.watermass.omp.end_members import flag_meanings, name_coordinate
+from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 from xocluster.watermass.options import Options
 
 MOST_ML_PER_LITRE = 15  # of oxygen, in any sea water

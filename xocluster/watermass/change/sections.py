@@ -15,12 +15,17 @@ from xocluster.kernels.bridging import bridged
 from xocluster.parallel import computed, require_memory
 from xocluster.plotting import unbroken
 from xocluster.results import aligned, as_dataset, described, provenance
-from xocluster.watermass.forest_training import group_codes, group_title
-from xocluster.watermass.fractions import Job, job_that_made
+from xocluster.watermass.change.offsets import (
+    DRAWS,
+    Bottles,
+    deep_offsets,
+    possible_offsets,
+)
+from xocluster.watermass.forest import group_codes, group_title
 from xocluster.watermass.given import GivenFractions
-from xocluster.watermass.members import name_coordinate
-from xocluster.watermass.offsets import DRAWS, Bottles, deep_offsets, possible_offsets
-from xocluster.watermass.omp import Observed, solve
+from xocluster.watermass.omp.end_members import name_coordinate
+from xocluster.watermass.omp.fractions import Job, job_that_made
+from xocluster.watermass.omp.mixing_model import Observed, solve
 from xocluster.watermass.options import Options
 
 # The 33 levels of the GLODAP climatology, in metres.
