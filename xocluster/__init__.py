@@ -20,8 +20,8 @@ from xocluster import otse, r14c, samples, signature, staircase, watermass
 from xocluster.errors import DataWarning, InputError
 from xocluster.io import open_argo, open_itp, open_table, read_curve, write_curve
 from xocluster.options import set_options
-from xocluster.r14c.calibration import calibrate
-from xocluster.r14c.local_offsets import delta_r
+from xocluster.r14c.dating.calibration import calibrate
+from xocluster.r14c.dating.measurements import delta_r
 from xocluster.results import match_labels, resolve
 from xocluster.version import __version__
 

@@ -18,21 +18,12 @@ from xocluster.options import (
     positive_number,
     whole_number,
 )
-from xocluster.r14c import (
-    ages,
-    cluster,
-    curves,
-    features,
-    plots,
-    regions,
-    summary,
-    sweep,
-)
-from xocluster.r14c.cells import find_cells
-from xocluster.r14c.gaps import LONGEST_GAP
+from xocluster.r14c import ages, curves, plots
 from xocluster.r14c.options import CANDIDATES, METHOD, Options
 from xocluster.r14c.plots import PlotKind
 from xocluster.r14c.records import TIME_RANGE, Bins, binned
+from xocluster.r14c.regions import cluster, features, summary
+from xocluster.r14c.series import LONGEST_GAP, find_cells
 from xocluster.results import Accessor
 
 if TYPE_CHECKING:
@@ -343,7 +334,7 @@ class R14cAccessor(Accessor):
             normalize, depth_range, weights, method, seed, max_gap=max_gap
         )
         counts = Options.sweeping("n_clusters", n_clusters)
-        return sweep.sweep(find_cells(self._ds, options, names), options, counts)
+        return cluster.sweep(find_cells(self._ds, options, names), options, counts)
 
     @METHOD.call
     def linkage(
@@ -433,7 +424,7 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.summary("true_region").medoid.dims
         ('cluster', 'calendar_age')
         """
-        return summary.summary(regions.join_regions(self._ds, labels, names))
+        return summary.summary(summary.join_regions(self._ds, labels, names))
 
     @METHOD.call
     def offsets(
@@ -475,7 +466,7 @@ class R14cAccessor(Accessor):
         ['global_mean', 'region_medoid']
         """
         return summary.offsets(
-            regions.join_regions(self._ds, labels, names, regrid=True)
+            summary.join_regions(self._ds, labels, names, regrid=True)
         )
 
     @METHOD.call
@@ -519,8 +510,8 @@ class R14cAccessor(Accessor):
         0
         """
         reach = or_none(positive_number)("max_distance", max_distance)
-        found = regions.join_regions(self._ds, labels, names)
-        return regions.locate(found, latitude, longitude, reach)
+        found = summary.join_regions(self._ds, labels, names)
+        return summary.locate(found, latitude, longitude, reach)
 
     @METHOD.call
     def curve(
@@ -585,9 +576,9 @@ class R14cAccessor(Accessor):
         if labels is None and cluster is not ... and cluster is not None:
             raise InputError("A region's curve needs the labels that cluster() gave.")
         return curves.curves(
-            regions.whole_ocean(self._ds, names)
+            summary.whole_ocean(self._ds, names)
             if labels is None
-            else regions.join_regions(self._ds, labels, names),
+            else summary.join_regions(self._ds, labels, names),
             None if labels is None else cluster,
             atmosphere,
             one_of("series", series, ("medoid", "centroid")),

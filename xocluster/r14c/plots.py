@@ -25,9 +25,9 @@ from xocluster.plotting import (
     unbroken,
     verbatim,
 )
-from xocluster.r14c.cluster import linkage
 from xocluster.r14c.options import METHOD
-from xocluster.r14c.regions import Regions, join_regions
+from xocluster.r14c.regions.cluster import linkage
+from xocluster.r14c.regions.summary import Regions, join_regions
 from xocluster.results import (
     NOT_ANALYSED,
     paired_by_area,

@@ -28,8 +28,7 @@ from xocluster.r14c.ages import (
     find_ages,
     years_before_present,
 )
-from xocluster.r14c.damping import bridge_years
-from xocluster.r14c.gaps import Bridging
+from xocluster.r14c.series import Bridging, bridge_years
 from xocluster.results import aligned, as_dataset, described, look_up, provenance
 
 MOST_STEPS = 100_000

@@ -8,16 +8,20 @@ import xarray as xr
 from xocluster.cf import Tally
 from xocluster.errors import InputError, warn
 from xocluster.parallel import Output, map_blocks, require_memory
-from xocluster.r14c.cells import BLOCK_ROWS, MOST_RECORDS, STEP, Cells, Series
-from xocluster.r14c.gaps import (
+from xocluster.r14c.options import Options
+from xocluster.r14c.records import listed
+from xocluster.r14c.series import (
+    BLOCK_ROWS,
     LEAST_SHARED,
+    MOST_RECORDS,
+    STEP,
+    Cells,
+    Series,
     as_points,
     comparable,
     known_mean,
     shared_distances,
 )
-from xocluster.r14c.options import Options
-from xocluster.r14c.records import listed
 from xocluster.results import as_array, provenance
 
 ROUNDING = 1e-12  # a spread below this share of the mean is that of a constant
