@@ -7,21 +7,12 @@ import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.options import one_of, or_none, positive_number, whole_number
-from xocluster.otse import (
-    cluster,
-    features,
-    plots,
-    summary,
-    sweep,
-    thermocline,
-    threshold,
-    tracking,
-)
+from xocluster.otse import candidates, measures, plots, structures, surfaces
+from xocluster.otse.field.variables import as_option
+from xocluster.otse.measures import join_bodies
 from xocluster.otse.options import METHOD, Options
 from xocluster.otse.plots import Cut, PlotKind
-from xocluster.otse.summary import join_bodies
-from xocluster.otse.surfaces import surfaces
-from xocluster.otse.variables import as_option
+from xocluster.otse.surfaces import USUAL_GRADIENT
 from xocluster.results import Accessor
 
 if TYPE_CHECKING:
@@ -94,7 +85,7 @@ class OtseAccessor(Accessor):
         options = self._options(
             variable, stencil=stencil, step=step, spacing=spacing, scales=scales
         )
-        return features.features(self._ds, options, names)
+        return candidates.features(self._ds, options, names)
 
     @METHOD.call
     def threshold(
@@ -130,7 +121,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.threshold().dims
         ('latitude', 'longitude')
         """
-        return threshold.threshold(self._ds, self._options(**cluster_options), names)
+        return candidates.threshold(self._ds, self._options(**cluster_options), names)
 
     @METHOD.call
     def cluster(
@@ -231,7 +222,7 @@ class OtseAccessor(Accessor):
             spacing=spacing,
             scales=scales,
         )
-        return cluster.cluster(self._ds, options, names)
+        return structures.cluster(self._ds, options, names)
 
     @METHOD.call
     def sweep(
@@ -275,7 +266,7 @@ class OtseAccessor(Accessor):
         """
         radii = Options.sweeping("eps", eps)
         sizes = Options.sweeping("min_points", min_points)
-        return sweep.sweep(
+        return structures.sweep(
             self._ds, self._options(**cluster_options), radii, sizes, names
         )
 
@@ -328,7 +319,7 @@ class OtseAccessor(Accessor):
         cluster = whole_number("cluster", cluster, least=0)
         layer = or_none(whole_number, least=-1000, most=1000)("layer", layer)
         found = join_bodies(self._ds, labels, names, variable)
-        return surfaces(found, cluster, layer)
+        return surfaces.surfaces(found, cluster, layer)
 
     @METHOD.call
     def summary(
@@ -372,7 +363,7 @@ class OtseAccessor(Accessor):
         >>> table.sign.values.tolist()
         [-1, 1]
         """
-        return summary.summary(join_bodies(self._ds, labels, names, variable))
+        return measures.summary(join_bodies(self._ds, labels, names, variable))
 
     @METHOD.call
     def track(
@@ -415,14 +406,14 @@ class OtseAccessor(Accessor):
         2
         """
         min_overlap = positive_number("min_overlap", min_overlap)
-        return tracking.track(join_bodies(self._ds, labels, names), min_overlap)
+        return measures.track(join_bodies(self._ds, labels, names), min_overlap)
 
     @METHOD.call
     def thermocline(
         self,
         *,
         method: str = "gradient",
-        gradient: float = thermocline.USUAL_GRADIENT,
+        gradient: float = USUAL_GRADIENT,
         scales: tuple[float, float] | None = None,
         names: Names | None = None,
         progress: bool | None = None,
@@ -461,9 +452,9 @@ class OtseAccessor(Accessor):
         >>> list(xoc.samples.thermocline().otse.thermocline())
         ['top', 'bottom', 'thickness', 'core_depth']
         """
-        return thermocline.thermocline(
+        return surfaces.thermocline(
             self._ds,
-            one_of("method", method, thermocline.METHODS),
+            one_of("method", method, surfaces.METHODS),
             positive_number("gradient", gradient),
             Options(scales=scales),
             names,

@@ -11,13 +11,10 @@ import xarray as xr
 from xocluster.errors import InputError
 from xocluster.geometry import EARTH_RADIUS, cell_edges, places
 from xocluster.options import CheckedOptions, finite_number, option
-from xocluster.otse.distribution import EDGES
-from xocluster.otse.features import with_stencil
-from xocluster.otse.field import Field, Geometry
-from xocluster.otse.summary import Bodies
-from xocluster.otse.surfaces import surfaces
-from xocluster.otse.thermocline import of_field
-from xocluster.otse.threshold import histograms, threshold_of
+from xocluster.otse.candidates import EDGES, histograms, threshold_of, with_stencil
+from xocluster.otse.field.fields import Field, Geometry
+from xocluster.otse.measures import Bodies
+from xocluster.otse.surfaces import of_field, surfaces
 from xocluster.parallel import present
 from xocluster.plotting import (
     AXIS_LABELS,

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import DBSCAN
 
-from xocluster.otse.cluster import dbscan
-from xocluster.otse.field import Geometry, Lattice
+from xocluster.otse.field.fields import Geometry, Lattice
 from xocluster.otse.options import Options
+from xocluster.otse.structures import dbscan
 
 from helpers import assert_same_dbscan
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 if TYPE_CHECKING:
-    from xocluster.otse.field import Geometry
+    from xocluster.otse.field.fields import Geometry
 
 BLANK = -1
 

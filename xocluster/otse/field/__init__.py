@@ -1,0 +1,1 @@
+"""The variable to cluster, as a lattice of cells at each step."""
