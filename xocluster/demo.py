@@ -63,7 +63,7 @@ DEMOS = {
         xoc.samples.thermocline,
         lambda sea: sea.otse.cluster(),
         "structures",
-        ["n_cells", "top", "bottom", "mean_temperature", "mean_gradient"],
+        ["n_samples", "top", "bottom", "mean_temperature", "mean_gradient"],
         ("section", "cdf", "top", "thickness"),
     ),
     "r14c": Demo(

@@ -57,7 +57,7 @@ def from_file(path):
         sea = xr.open_dataset(path)
         body = sea.otse.cluster()
         body.to_netcdf(path.with_suffix(".labels.nc"))
-        return sea.otse.summary(body).n_cells.values[:2]
+        return sea.otse.summary(body).n_samples.values[:2]
 
     return work
 

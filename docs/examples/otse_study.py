@@ -18,8 +18,8 @@ first = sea.isel(time=0, drop=True)
 # ------------------
 # The paper puts it at the bend in the distribution of the contrast index.
 
-body = first.otse.cluster(threshold="curvature")
-first.otse.plot(body, "cdf")
+structure = first.otse.cluster(threshold="curvature")
+first.otse.plot(structure, "cdf")
 
 # %%
 # Check DBSCAN's radius. A result that does not depend on it can be trusted more.
@@ -31,14 +31,14 @@ print(scores.to_dataframe().round(3))
 # See the thermocline
 # -------------------
 
-first.otse.plot(body, "body")
+first.otse.plot(structure, "body")
 
 # %%
 # Compare it with two methods that look at one profile at a time.
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-first.otse.plot(body, "comparison", left)
-first.otse.plot(body, "thickness", right)
+first.otse.plot(structure, "comparison", left)
+first.otse.plot(structure, "thickness", right)
 
 # %%
 # Track the structures

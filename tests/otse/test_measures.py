@@ -11,7 +11,7 @@ from scipy.optimize import curve_fit
 from helpers import parameters, shuffled
 
 SUMMARY_UNITS = {
-    "n_cells": "1",
+    "n_samples": "1",
     "volume": "m3",
     "area": "m2",
     "centroid_latitude": "degree",
@@ -74,7 +74,7 @@ def measured(rows):
 
     x, y = mean(np.cos(north) * np.cos(east)), mean(np.cos(north) * np.sin(east))
     return {
-        "n_cells": len(rows),
+        "n_samples": len(rows),
         "volume": rows.volume.sum(),
         "area": rows.drop_duplicates(["lat", "lon"]).area.sum(),
         "centroid_latitude": np.degrees(
@@ -92,14 +92,13 @@ def measured(rows):
 def assert_summary(table, labelled, cells, without=()):
     rows = labelled.merge(cells).to_dataframe().reset_index().query("body >= 0")
     assert table.cluster.values.tolist() == sorted(set(rows.body))
-    np.testing.assert_array_equal(table.n_samples, table.n_cells)
     np.testing.assert_array_equal(table.sign, np.sign(table.mean_gradient.fillna(0)))
     assert table.sign.flag_meanings == "normal none inversion"
-    table = table.drop_vars(["n_samples", "sign"])
+    table = table.drop_vars("sign")
     assert units(table) == {k: v for k, v in SUMMARY_UNITS.items() if k not in without}
     for time, number in product(labelled.time.values, table.cluster.values):
         own = rows[(rows.time == time) & (rows.body == number)]
-        absent = dict.fromkeys(SUMMARY_UNITS, np.nan) | {"n_cells": 0}
+        absent = dict.fromkeys(SUMMARY_UNITS, np.nan) | {"n_samples": 0}
         expected = measured(own) if len(own) else absent
         assert numbers(table.sel(time=time, cluster=number)) == close_to(
             {name: expected[name] for name in table}

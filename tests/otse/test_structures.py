@@ -121,7 +121,7 @@ def test_an_empty_step_affects_no_other():
             found[[0, 2]],
             months.isel(time=[0, 2]).otse.cluster(threshold="curvature", pool=pool),
         )
-    assert months.otse.summary(found).n_cells[1].values.tolist() == [0, 0]
+    assert months.otse.summary(found).n_samples[1].values.tolist() == [0, 0]
 
 
 def test_uniform_temperature_is_an_empty_result(tmp_path):
@@ -221,7 +221,7 @@ def test_scattered_profiles_cluster_as_scikit_learn_does(sea):
     assert_same_dbscan(body.values[level, profile], peer)
     top = casts.otse.surfaces(body).top
     np.testing.assert_array_equal(top, casts.depth.where(body == 0).min("level"))
-    assert casts.otse.summary(body).n_cells[0] == (body == 0).sum()
+    assert casts.otse.summary(body).n_samples[0] == (body == 0).sum()
     flat = as_flat(casts.assign(pressure=casts.depth + 0 * casts.latitude, body=body))
     np.testing.assert_array_equal(
         flat.otse.cluster(scales=(100, 10), threshold=0.3), flat.body

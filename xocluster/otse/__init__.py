@@ -1,10 +1,14 @@
 """Three-dimensional temperature structures, from a contrast index and DBSCAN.
 
-The paper's steps: ``features`` gives the index (Eqs. 2 and 3) of a ``field`` of one of
-the ``variables``. ``threshold`` picks the candidates, by a ``local`` rule or by the
-index's ``distribution`` (Eq. 7). ``cluster`` joins ``neighbours`` into structures;
-``surfaces`` and ``summary`` measure those, and ``tracking`` follows them in time.
-``thermocline`` gives the conventional estimates that the paper compares with.
+field/         reads a variable of a grid or of profiles, as a lattice at each step
+candidates.py  gives the contrast index (Eqs. 2 and 3), and its threshold (Eq. 7)
+structures.py  joins the candidates by DBSCAN, sweeps its options, and takes labels back
+measures.py    measures whole structures (`summary`), and follows them in time (`track`)
+surfaces.py    maps a structure's top and bottom, and the conventional thermocline's
+kernels/       holds the compiled loops of those steps
+
+``accessor.py`` has the public calls, ``options.py`` their defaults and checks, and
+``plots.py`` the figures.
 """
 
 from xocluster.otse.accessor import OtseAccessor

@@ -1,18 +1,26 @@
 """The public methods of ``Dataset.otse``."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.options import one_of, or_none, positive_number, whole_number
 from xocluster.otse import candidates, measures, plots, structures, surfaces
-from xocluster.otse.field.variables import as_option
-from xocluster.otse.measures import join_bodies
-from xocluster.otse.options import METHOD, Options
-from xocluster.otse.plots import Cut, PlotKind
-from xocluster.otse.surfaces import USUAL_GRADIENT
+from xocluster.otse.field import name_if_held
+from xocluster.otse.options import (
+    METHOD,
+    MeasureOptions,
+    Options,
+    PlotKind,
+    Sign,
+    Stencil,
+    StructurePlotOptions,
+    ThermoclineMethod,
+    ThermoclineOptions,
+    ThresholdRule,
+)
+from xocluster.otse.structures import take_structures
 from xocluster.results import Accessor
 
 if TYPE_CHECKING:
@@ -30,15 +38,17 @@ class OtseAccessor(Accessor):
     ``variable`` that was clustered, which must be passed again if it was a DataArray.
     """
 
-    def _options(self, variable: Any = Options.variable, **others: Any) -> Options:
-        return Options(variable=as_option(self._ds, variable), **others)
+    def _options(self, arguments: dict[str, Any]) -> Options:
+        """The options among a call's arguments, checked."""
+        variable = name_if_held(self._ds, arguments["variable"])
+        return Options.among(arguments | {"variable": variable})
 
     @METHOD.call
     def features(
         self,
         *,
         variable: str | xr.DataArray = Options.variable,
-        stencil: str | None = None,
+        stencil: Stencil | None = None,
         step: int = Options.step,
         spacing: float | None = Options.spacing,
         scales: tuple[float, float] | None = None,
@@ -57,7 +67,7 @@ class OtseAccessor(Accessor):
             The 2, 8 or 26 neighbours whose squared differences are averaged. The
             default is ``"vertical"``, or ``"horizontal"`` on a single level.
         step : int
-            How many cells away they lie.
+            How many cells away they lie, up to 100.
         spacing : float or None
             Vertical differences are scaled to this many metres, and horizontal ones
             to as many kilometres. None leaves both raw, as the paper does.
@@ -82,31 +92,64 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.features().dims
         ('depth', 'latitude', 'longitude')
         """
-        options = self._options(
-            variable, stencil=stencil, step=step, spacing=spacing, scales=scales
-        )
-        return candidates.features(self._ds, options, names)
+        return candidates.features(self._ds, self._options(locals()), names)
 
     @METHOD.call
     def threshold(
         self,
         *,
+        variable: str | xr.DataArray = Options.variable,
+        threshold: ThresholdRule | float | xr.DataArray | None = None,
+        floor: float | None = None,
+        eps: float = Options.eps,
+        min_points: int = Options.min_points,
+        min_size: int | None = None,
+        sign: Sign = Options.sign,
+        regions: tuple[int, int] = Options.regions,
+        pool: bool | None = None,
+        stencil: Stencil | None = None,
+        step: int = Options.step,
+        spacing: float | None = Options.spacing,
+        scales: tuple[float, float] | None = None,
         names: Names | None = None,
         progress: bool | None = None,
-        **cluster_options: Any,
     ) -> xr.DataArray:
         """The threshold that :meth:`cluster` uses with the same options; lazily.
 
         Parameters
         ----------
+        variable : str or xarray.DataArray
+            What to cluster, as in :meth:`cluster`.
+        threshold : {"local", "curvature", "otsu"}, float or xarray.DataArray, optional
+            The rule, or a value in the index's units, as in :meth:`cluster`.
+        floor : float, optional
+            The least threshold that a rule may find, in the index's units.
+        eps : float
+            It changes no threshold. It is taken so that one set of options serves both.
+        min_points : int
+            Like `eps`, it changes no threshold.
+        min_size : int, optional
+            Like `eps`, it changes no threshold.
+        sign : {"both", "normal", "inversion"}
+            Keep to one sign of the vertical gradient, as in :meth:`cluster`.
+        regions : (int, int)
+            Find a threshold in each of so many blocks of rows and of columns.
+        pool : bool, optional
+            Find one threshold for all the steps, as in :meth:`cluster`.
+        stencil : {"vertical", "horizontal", "full"}, optional
+            The neighbours that make the index, as in :meth:`features`.
+        step : int
+            How many cells away they lie.
+        spacing : float or None
+            The metres to which differences are scaled, as in :meth:`features`.
+        scales : (float, float), optional
+            For scattered profiles: the kilometres and the metres of one cell.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
             labels.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
-        **cluster_options
-            Any options of :meth:`cluster`.
 
         Returns
         -------
@@ -121,22 +164,22 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.threshold().dims
         ('latitude', 'longitude')
         """
-        return candidates.threshold(self._ds, self._options(**cluster_options), names)
+        return candidates.threshold(self._ds, self._options(locals()), names)
 
     @METHOD.call
     def cluster(
         self,
         *,
         variable: str | xr.DataArray = Options.variable,
-        threshold: str | float | xr.DataArray | None = None,
+        threshold: ThresholdRule | float | xr.DataArray | None = None,
         floor: float | None = None,
         eps: float = Options.eps,
         min_points: int = Options.min_points,
         min_size: int | None = None,
-        sign: str = Options.sign,
+        sign: Sign = Options.sign,
         regions: tuple[int, int] = Options.regions,
         pool: bool | None = None,
-        stencil: str | None = None,
+        stencil: Stencil | None = None,
         step: int = Options.step,
         spacing: float | None = Options.spacing,
         scales: tuple[float, float] | None = None,
@@ -180,7 +223,7 @@ class OtseAccessor(Accessor):
             The 2, 8 or 26 neighbours whose squared differences are averaged. The
             default is ``"vertical"``, or ``"horizontal"`` on a single level.
         step : int
-            How many cells away they lie.
+            How many cells away they lie, up to 100.
         spacing : float or None
             Vertical differences are scaled to this many metres, and horizontal ones
             to as many kilometres. None leaves both raw, as the paper does.
@@ -207,22 +250,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.cluster().attrs["n_clusters"]
         2
         """
-        options = self._options(
-            variable,
-            threshold=threshold,
-            floor=floor,
-            eps=eps,
-            min_points=min_points,
-            min_size=min_size,
-            sign=sign,
-            regions=regions,
-            pool=pool,
-            stencil=stencil,
-            step=step,
-            spacing=spacing,
-            scales=scales,
-        )
-        return structures.cluster(self._ds, options, names)
+        return structures.cluster(self._ds, self._options(locals()), names)
 
     @METHOD.call
     def sweep(
@@ -230,9 +258,19 @@ class OtseAccessor(Accessor):
         *,
         eps: Iterable[float] | float = (2, 3, 4, 5),
         min_points: Iterable[int] | int = Options.min_points,
+        variable: str | xr.DataArray = Options.variable,
+        threshold: ThresholdRule | float | xr.DataArray | None = None,
+        floor: float | None = None,
+        min_size: int | None = None,
+        sign: Sign = Options.sign,
+        regions: tuple[int, int] = Options.regions,
+        pool: bool | None = None,
+        stencil: Stencil | None = None,
+        step: int = Options.step,
+        spacing: float | None = Options.spacing,
+        scales: tuple[float, float] | None = None,
         names: Names | None = None,
         progress: bool | None = None,
-        **cluster_options: Any,
     ) -> xr.Dataset:
         """Score what :meth:`cluster` would find at each setting.
 
@@ -242,14 +280,34 @@ class OtseAccessor(Accessor):
             The radii of DBSCAN to try, in cells.
         min_points : list of int, or int
             The numbers of candidates that make a core cell, to try.
+        variable : str or xarray.DataArray
+            What to cluster, as in :meth:`cluster`.
+        threshold : {"local", "curvature", "otsu"}, float or xarray.DataArray, optional
+            The rule, or a value in the index's units, as in :meth:`cluster`.
+        floor : float, optional
+            The least threshold that a rule may find, in the index's units.
+        min_size : int, optional
+            Structures of fewer cells count as noise.
+        sign : {"both", "normal", "inversion"}
+            Keep to one sign of the vertical gradient, as in :meth:`cluster`.
+        regions : (int, int)
+            Find a threshold in each of so many blocks of rows and of columns.
+        pool : bool, optional
+            Find one threshold for all the steps, as in :meth:`cluster`.
+        stencil : {"vertical", "horizontal", "full"}, optional
+            The neighbours that make the index, as in :meth:`features`.
+        step : int
+            How many cells away they lie.
+        spacing : float or None
+            The metres to which differences are scaled, as in :meth:`features`.
+        scales : (float, float), optional
+            For scattered profiles: the kilometres and the metres of one cell.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
             labels.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
-        **cluster_options
-            Any other options of :meth:`cluster`.
 
         Returns
         -------
@@ -264,18 +322,18 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.sweep(eps=[2, 3]).n_clusters.values.tolist()
         [2, 2]
         """
+        unswept = {"eps": Options.eps, "min_points": Options.min_points}
+        options = self._options(locals() | unswept)
         radii = Options.sweeping("eps", eps)
-        sizes = Options.sweeping("min_points", min_points)
-        return structures.sweep(
-            self._ds, self._options(**cluster_options), radii, sizes, names
-        )
+        counts = Options.sweeping("min_points", min_points)
+        return structures.sweep(self._ds, options, radii, counts, names)
 
     @METHOD.call
     def surfaces(
         self,
         labels: xr.DataArray | str,
         *,
-        cluster: int = 0,
+        cluster: int = MeasureOptions.cluster,
         layer: int | None = None,
         variable: str | xr.DataArray | None = None,
         names: Names | None = None,
@@ -316,10 +374,9 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.surfaces("true_structure").thickness.dims
         ('latitude', 'longitude')
         """
-        cluster = whole_number("cluster", cluster, least=0)
-        layer = or_none(whole_number, least=-1000, most=1000)("layer", layer)
-        found = join_bodies(self._ds, labels, names, variable)
-        return surfaces.surfaces(found, cluster, layer)
+        options = MeasureOptions(cluster, layer)
+        labelled = take_structures(self._ds, labels, names, variable)
+        return surfaces.surfaces(labelled, options)
 
     @METHOD.call
     def summary(
@@ -349,7 +406,7 @@ class OtseAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            ``n_samples`` (or ``n_cells``), ``volume`` (m³) and ``area`` (m²);
+            ``n_samples``, the cells; ``volume`` (m³) and ``area`` (m²);
             ``centroid_latitude`` and ``centroid_longitude`` (−180 to 180), or
             ``centroid_x`` and ``centroid_y`` (m); ``centroid_depth``, ``top`` and
             ``bottom`` (m); by volume, ``mean_temperature`` (°C) and ``mean_gradient``
@@ -363,14 +420,14 @@ class OtseAccessor(Accessor):
         >>> table.sign.values.tolist()
         [-1, 1]
         """
-        return measures.summary(join_bodies(self._ds, labels, names, variable))
+        return measures.summary(take_structures(self._ds, labels, names, variable))
 
     @METHOD.call
     def track(
         self,
         labels: xr.DataArray | str,
         *,
-        min_overlap: float = 0.2,
+        min_overlap: float = MeasureOptions.min_overlap,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -405,15 +462,15 @@ class OtseAccessor(Accessor):
         >>> sea.otse.track("true_structure").sizes["cluster"]
         2
         """
-        min_overlap = positive_number("min_overlap", min_overlap)
-        return measures.track(join_bodies(self._ds, labels, names), min_overlap)
+        options = MeasureOptions(min_overlap=min_overlap)
+        return measures.track(take_structures(self._ds, labels, names), options)
 
     @METHOD.call
     def thermocline(
         self,
         *,
-        method: str = "gradient",
-        gradient: float = USUAL_GRADIENT,
+        method: ThermoclineMethod = ThermoclineOptions.method,
+        gradient: float = ThermoclineOptions.gradient,
         scales: tuple[float, float] | None = None,
         names: Names | None = None,
         progress: bool | None = None,
@@ -431,8 +488,8 @@ class OtseAccessor(Accessor):
         gradient : float
             The least cooling that counts, in K/m, for the gradient method.
         scales : (float, float), optional
-            Work on the common levels that :meth:`features` gives scattered profiles,
-            in place of their own.
+            Work on the common levels that :meth:`features` gives scattered profiles
+            at these scales (km, m), in place of their own levels.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -452,13 +509,8 @@ class OtseAccessor(Accessor):
         >>> list(xoc.samples.thermocline().otse.thermocline())
         ['top', 'bottom', 'thickness', 'core_depth']
         """
-        return surfaces.thermocline(
-            self._ds,
-            one_of("method", method, surfaces.METHODS),
-            positive_number("gradient", gradient),
-            Options(scales=scales),
-            names,
-        )
+        options = ThermoclineOptions(method, gradient, scales)
+        return surfaces.thermocline(self._ds, options, names)
 
     @METHOD.call
     def plot(
@@ -467,7 +519,7 @@ class OtseAccessor(Accessor):
         kind: PlotKind | None = None,
         ax: "Axes | None" = None,
         *,
-        cluster: int = 0,
+        cluster: int = StructurePlotOptions.cluster,
         latitude: float | None = None,
         longitude: float | None = None,
         depth: float | None = None,
@@ -506,8 +558,8 @@ class OtseAccessor(Accessor):
         depth : float, optional
             A map shows the level nearest to this many metres; by default, the top one.
         variable : str or xarray.DataArray, optional
-            What to measure. By default it is what was clustered, which must be passed
-            again if it was a DataArray.
+            What to draw with the labels. By default it is what was clustered, which
+            must be passed again if it was a DataArray.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -524,9 +576,8 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.plot("true_structure").get_ylabel()
         'Depth (m)'
         """
-        or_none(one_of, choices=get_args(PlotKind))("kind", kind)
-        cluster = whole_number("cluster", cluster, least=0)
+        options = StructurePlotOptions(kind, cluster, latitude, longitude, depth)
         if kind == "sweep":
             return plots.plot_sweep(labels, ax)
-        bodies = join_bodies(self._ds, labels, names, variable)
-        return plots.plot(bodies, kind, ax, cluster, Cut(latitude, longitude, depth))
+        labelled = take_structures(self._ds, labels, names, variable)
+        return plots.plot(labelled, options, ax)

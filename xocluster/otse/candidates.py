@@ -1,8 +1,13 @@
-"""The contrast index (the paper's Eqs. 2 and 3), and what noise alone would give."""
+"""Which cells are candidates: those whose contrast index is above a threshold.
+
+The index (the paper's Eqs. 2 and 3) comes first. Then come the threshold and its
+rules: the local one, and those that read the index's distribution (Eq. 7).
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,97 +15,175 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.geometry import EARTH_RADIUS
-from xocluster.otse.field.fields import Field, Geometry, Lattice, any_field
-from xocluster.otse.field.lattice import Sheet
-from xocluster.otse.field.variables import LEAST_SHARE
-from xocluster.otse.options import USUAL_SPACING, Options
-from xocluster.parallel import Output, map_blocks
-from xocluster.results import as_array, described, provenance
+from xocluster.otse.field import (
+    LEAST_SHARE,
+    Field,
+    Footprint,
+    Halo,
+    Lattice,
+    read_field,
+)
+from xocluster.otse.options import Options
+from xocluster.parallel import Output, map_blocks, stays_lazy
+from xocluster.results import aligned, as_array, described, made_by, provenance
 
-ASPECT = 1000  # horizontal differences are scaled to this many times `spacing`
-# White noise seldom has an index of this many times its mean zigzag, plus a few times a
-# column's greatest, which counts where only some levels are mixed enough to zigzag.
-OVER_MEAN_ZIGZAG, OVER_GREATEST_ZIGZAG = 36.0, 3.0
-LEAST_APART = 1e-3  # m, as at a pole
+ASPECT = 1000  # Horizontal differences are scaled to this many times `spacing`.
+LEAST_APART = 1e-3  # m; cells that are closer, as at a pole, are not compared
+VERTICAL_SHARE = 18 / 26  # of the full stencil's neighbours lie on other levels
+# For each `sign`: the classes of normal water, of uniform water and of inversions.
+# Cells of one class are clustered together, and those of class 0 not at all.
+CLASSES = {"both": (1, 1, 2), "normal": (1, 0, 0), "inversion": (0, 0, 2)}
+
+# White noise seldom has an index above this many times its mean zigzag.
+OVER_MEAN_ZIGZAG = 36.0
+# This many times a column's greatest is added, for where only some levels zigzag.
+OVER_GREATEST_ZIGZAG = 3.0
+
+FLOOR_SPACING = 10.0  # m, over which a variable's least change is stated
+LEAST_RANGE = 1e-14  # of a variable, for an index in single precision
+TINY = 1e-37  # the least index that single precision holds
+
+LOCAL_SHARE = 0.1  # of the greatest index, or about a third of the sharpest gradient
+MESH = 400_000.0  # m, so that the smoothing's width is 460 km
+EVEN = 2.0  # A column's gradient is even if its index varies by less than this factor.
+LEAST_LEVELS = 5  # that can show an even gradient
+
+# The distribution is of the index's logarithm, and suits a variable in any units.
+LEAST_LOG = -80.0
+GREATEST_LOG = 60.0
+BIN_WIDTH = 0.01
+HALF_WIDTH = 2.0  # of the sliding fits that smooth it
+# Bin i ends at EDGES[i]. The first holds all that is smaller, such as 0.
+EDGES = np.exp(np.arange(LEAST_LOG, GREATEST_LOG, BIN_WIDTH))
+REGION = "_region"
+BIN = "_bin"
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """Of one step's sorted cells."""
+class Contrast(NamedTuple):
+    """The contrast of one step's sorted cells."""
 
-    index: np.ndarray  # NaN without a value or a neighbour
+    values: np.ndarray  # the index; NaN without a value or a neighbour
     noise: np.ndarray  # for each column, an index that its noise would seldom pass
 
 
-def field_for(
-    ds: xr.Dataset, options: Options, names: Names | None
-) -> tuple[Field, Options]:
-    """The variable to cluster, and the options with a stencil that suits it."""
-    field = any_field(ds, options, names, count=True)
-    return field, with_stencil(options, field)
+def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
+    """The index on the caller's samples."""
+    field = read_field(ds, options, names, count_losses=not stays_lazy())
+    options = with_stencil(options, field).without_arrays()
+    work = partial(_restored_index, options)
+    index = field.map(work, [field.values], Output(field.sizes, np.float32))
+    index = field.on_samples(index, np.nan)
+    field.report_left_out(index)
+    long_name = f"{field.kind.name} contrast index"
+    return _in_index_units(field, options, index, "contrast", long_name)
+
+
+def threshold(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
+    """The threshold, on those of the caller's dimensions that it varies along."""
+    field = read_field(ds, options, names, count_losses=not stays_lazy())
+    options = with_stencil(options, field)
+    field.report_left_out()
+    values = threshold_of(field, options)
+    values = field.on_samples(values, np.nan) if values.ndim else values
+    long_name = "contrast index above which a cell is a candidate"
+    return _in_index_units(field, options, values, "threshold", long_name)
+
+
+def _in_index_units(
+    field: Field, options: Options, values: xr.Variable, name: str, long_name: str
+) -> xr.DataArray:
+    attrs = described((), np.array(0), long_name, field.kind.difference(2)).attrs
+    attrs |= provenance(options.without_arrays(), names=field.names)
+    return as_array(field.ds, values, name, attrs)
 
 
 def with_stencil(options: Options, field: Field) -> Options:
-    """The vertical stencil by default, but one level can only hold fronts."""
+    """The stencil is vertical by default, but one level can only hold fronts."""
     if options.stencil == "vertical":
         field.require_levels("For fronts on one level, use stencil='horizontal'.")
-    usual = "vertical" if field.has_levels else "horizontal"
-    return replace(options, stencil=options.stencil or usual)
+    if options.stencil:
+        return options
+    return replace(options, stencil="vertical" if field.has_levels else "horizontal")
 
 
-def contrast_of(options: Options, lattice: Lattice, values: np.ndarray) -> Contrast:
-    """The index of one step."""
+def candidates_of(
+    options: Options, lattice: Lattice, values: np.ndarray, least: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of one step's sorted cells: each candidate's class, and those not analysed.
+
+    `least` is that step's `threshold_or_floor`.
+    """
+    contrast, classes = _contrast_and_classes(options, lattice, values)
+    if options.is_local:
+        classes *= contrast.values > _local(options, lattice, contrast, classes, least)
+    else:
+        classes *= contrast.values > lattice.sorted(least)
+    return classes, np.isnan(contrast.values)
+
+
+def _restored_index(
+    options: Options, lattice: Lattice, values: np.ndarray
+) -> np.ndarray:
+    stencil = _vertical if options.stencil == "vertical" else _lateral
+    return lattice.restored(stencil(options, lattice, values).values, values, np.nan)
+
+
+def _contrast_and_classes(
+    options: Options, lattice: Lattice, values: np.ndarray
+) -> tuple[Contrast, np.ndarray]:
+    """One step's contrast, and each sorted cell's class by the sign of its gradient."""
+    from xocluster.otse.kernels.contrast import gradient_classes
+
+    if options.sign == "both" and options.stencil == "horizontal":
+        classes = np.ones(lattice.shape, np.int8)  # A front has no sign.
+    else:
+        by_sign = np.array(CLASSES[options.sign][:: -lattice.kind.normal], np.int8)
+        classes = gradient_classes(values, lattice.order, by_sign)
     if options.stencil == "vertical":
-        return vertical_part(options, lattice, values)
-    found = _with_lateral(options, lattice, values)
+        return _vertical(options, lattice, values), classes
+    contrast = _lateral(options, lattice, values)
     if options.stencil == "horizontal":
-        return found
-    return Contrast(
-        found.index, found.noise + vertical_part(options, lattice, values).noise
-    )
+        return contrast, classes
+    vertical = _vertical(options, lattice, values)
+    if options.sign == "both":
+        # Otherwise the chance sign of mixed water would cut its fronts to pieces.
+        classes[~(VERTICAL_SHARE * vertical.values > contrast.values / 2)] = 1
+    return Contrast(contrast.values, contrast.noise + vertical.noise), classes
 
 
-def vertical_part(options: Options, lattice: Lattice, values: np.ndarray) -> Contrast:
-    """The index with the vertical stencil."""
+def _vertical(options: Options, lattice: Lattice, values: np.ndarray) -> Contrast:
+    """The contrast with the vertical stencil."""
     from xocluster.otse.kernels.contrast import vertical_contrast
 
-    depth, spacing = lattice.spread_depth(values), options.spacing or 0.0
-    index, zigzags = vertical_contrast(
-        values, depth, lattice.order, options.step, spacing
-    )
-    n_possible = max(len(index) - 3 * options.step, 1)
+    depth = np.broadcast_to(lattice.depth, values.shape)
+    step, spacing = options.step, options.spacing or 0.0
+    index, zigzags = vertical_contrast(values, depth, lattice.order, step, spacing)
+    n_possible = max(len(index) - 3 * step, 1)
     factor = OVER_GREATEST_ZIGZAG + OVER_MEAN_ZIGZAG / n_possible
     return Contrast(index, factor * zigzags)
 
 
-def _with_lateral(options: Options, lattice: Lattice, values: np.ndarray) -> Contrast:
+def _lateral(options: Options, lattice: Lattice, values: np.ndarray) -> Contrast:
+    """The index with the horizontal or the full stencil, and the noise along rows."""
     from xocluster.otse.kernels.contrast import lateral_contrast
 
-    geometry, step = lattice.geometry, options.step
-    sheet = Sheet.of(geometry, step)
-    values = sheet.spread(lattice.sorted(values), np.nan)
+    footprint, step, spacing = lattice.footprint, options.step, options.spacing or 0.0
+    halo, wraps = Halo.of(footprint, step), footprint.wraps
+    values = halo.pad(lattice.sorted(values), np.nan)
     depth = lattice.sorted(lattice.depth)
-    is_level = lattice.depth[0].size == 1
-    depth = depth[:, :1, :1] if is_level else sheet.spread(depth, np.nan)
-    vectors = sheet.spread(np.moveaxis(geometry.vectors, -1, 0), np.nan)
+    depth = depth[:, :1, :1] if lattice.depth[0].size == 1 else halo.pad(depth, np.nan)
+    vectors = halo.pad(np.moveaxis(footprint.vectors, -1, 0), np.nan)
     apart = EARTH_RADIUS * np.linalg.norm(
         [np.roll(vectors, -step, axis) - vectors for axis in (1, 2)], axis=1
     )
     scales = np.ones_like(apart)
-    if options.spacing:
-        scales = ASPECT * options.spacing / np.where(apart > LEAST_APART, apart, np.nan)
-    index = lateral_contrast(
-        values,
-        np.broadcast_to(depth, values.shape),
-        scales,
-        step,
-        int(options.stencil == "full"),
-        options.spacing or 0.0,
-        geometry.wraps,
-    )
+    if spacing:
+        scales = ASPECT * spacing / np.where(apart > LEAST_APART, apart, np.nan)
+    depth, reach = np.broadcast_to(depth, values.shape), int(options.stencil == "full")
+    index = lateral_contrast(values, depth, scales, step, reach, spacing, wraps)
     gain = np.nan_to_num(np.fmax(*scales)) ** 2
-    noise = OVER_MEAN_ZIGZAG * gain * _row_zigzags(values, geometry.wraps)
-    return Contrast(sheet.gather(index), sheet.gather(noise))
+    noise = OVER_MEAN_ZIGZAG * gain * _row_zigzags(values, wraps)
+    return Contrast(halo.trim(index), halo.trim(noise))
 
 
 def _row_zigzags(values: np.ndarray, wraps: bool) -> np.ndarray:
@@ -116,82 +199,34 @@ def _row_zigzags(values: np.ndarray, wraps: bool) -> np.ndarray:
     return total / np.maximum(count, 1)
 
 
-def _restored_index(
-    options: Options, lattice: Lattice, values: np.ndarray
-) -> np.ndarray:
-    return lattice.restored(contrast_of(options, lattice, values).index, values, np.nan)
-
-
-def as_index(
-    field: Field, values: xr.Variable, name: str, long_name: str, attrs: dict
-) -> xr.DataArray:
-    """A result in the index's units."""
-    about = described((), np.array(0), long_name, field.kind.difference(2)).attrs
-    return as_array(field.ds, values, name, about | attrs)
-
-
-def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
-    """The index on the caller's own samples."""
-    field, options = field_for(ds, options, names)
-    work = partial(_restored_index, options.for_tasks())
-    index = field.map(work, [field.values], Output(field.sizes, np.float32))
-    index = field.on_samples(index, np.nan)
-    field.report_left_out(index)
-    used = options.recorded("variable stencil step spacing scales")
-    attrs = provenance(used | {"names": field.names})
-    return as_index(
-        field, index, "contrast", f"{field.kind.name} contrast index", attrs
-    )
-
-
-REGION, BIN = "_region", "_bin"
-# For each `sign`: the classes of normal water, of uniform water and of inversions.
-CLASSES = {"both": (1, 1, 2), "normal": (1, 0, 0), "inversion": (0, 0, 2)}
-LEAST_RANGE = 1e-14
-VERTICAL_SHARE = 18 / 26  # of the full stencil's neighbours lie on other levels
-
-
-def threshold(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
-    """The threshold, on those of the samples' dimensions that it varies along."""
-    field, options = field_for(ds, options, names)
-    field.report_left_out()
-    limits = threshold_of(field, options)
-    limits = field.on_samples(limits, np.nan) if limits.ndim else limits
-    used = "variable threshold floor sign regions pool stencil step spacing scales"
-    attrs = provenance(options.recorded(used) | {"names": field.names})
-    about = "contrast index above which a cell is a candidate"
-    return as_index(field, limits, "threshold", about, attrs)
-
-
 def threshold_of(field: Field, options: Options) -> xr.Variable:
     """The threshold, on those of the field's dimensions that it varies along."""
-    limits = find_limits(field, options)
-    if options.is_local:
-        sizes = {dim: field.sizes[dim] for dim in field.dims[1:]}
-        work = partial(_local, options.for_tasks())
-        limits = field.map(work, [field.values, limits], Output(sizes))
-    return limits
+    least = threshold_or_floor(field, options)
+    if not options.is_local:
+        return least
+    work = partial(_restored_local, options.without_arrays())
+    return field.map(work, [field.values, least], Output(field.map_sizes))
 
 
-def find_limits(field: Field, options: Options) -> xr.Variable:
-    """What `screened` takes: the threshold, or only the floor of a local one."""
+def threshold_or_floor(field: Field, options: Options) -> xr.Variable:
+    """The threshold; or only the floor of a local one, which each step finds itself."""
     if options.sign != "both":
         field.require_levels("Use sign='both'.")
-    if isinstance(options.threshold, xr.DataArray):
-        return field.given("threshold", options.threshold)
-    if not isinstance(options.threshold, str):
-        return xr.Variable((), options.threshold)
+    rule = options.threshold
+    if isinstance(rule, xr.DataArray):
+        return _given_threshold(field, rule)
+    if not isinstance(rule, str):
+        return xr.Variable((), rule)
     floor = _floor(field, options)
     if options.is_local:
         return floor
     region, output = np.array(0), Output({})
     if options.regions != (1, 1):
-        own = np.ix_(np.argsort(field.geometry.rows), field.geometry.column_places)
-        region = _regions(field.geometry, options.regions)[own]
-        output = Output(dict(zip(field.dims[1:], region.shape, strict=True)))
+        region = field.footprint.restored(_regions(field.footprint, options.regions))
+        output = Output(field.map_sizes)
     counts = histograms(field, options, pool=bool(options.pool))
-    (limits,) = map_blocks(
-        lambda own: [thresholds(options.threshold, own)[:, region]],
+    (by_rule,) = map_blocks(
+        lambda by_region: [thresholds(rule, by_region)[:, region]],
         [counts],
         counts.sizes,
         [output],
@@ -199,18 +234,28 @@ def find_limits(field: Field, options: Options) -> xr.Variable:
         at_once=1,
     )
     floor = floor.max() if options.pool else floor
-    return limits.where(~(limits < floor), floor)
+    return by_rule.where(~(by_rule < floor), floor)
+
+
+def _given_threshold(field: Field, array: xr.DataArray) -> xr.Variable:
+    units, wanted = array.attrs.get("units"), field.kind.difference(2)
+    if made_by(array) and array.dtype.kind == "f" and units not in (None, wanted):
+        raise InputError(
+            f"threshold is in {units}, but this variable's index is in {wanted}. "
+            "Find it with the same variable=."
+        )
+    values = aligned(field.ds, "threshold", array, field.sample_sizes)
+    return field.of_samples(values.astype(float), np.nan)
 
 
 def _floor(field: Field, options: Options) -> xr.Variable:
-    """The least threshold that a rule may find; if by the range, for each step."""
+    """The least threshold that a rule may find. One from the range varies by step."""
     if options.floor is not None:
         return xr.Variable((), options.floor)
-    scale = (options.spacing or USUAL_SPACING) / USUAL_SPACING
+    scale = (options.spacing or FLOOR_SPACING) / FLOOR_SPACING
     if (least := field.kind.least_change) is not None:
         return xr.Variable((), float(f"{(scale * least) ** 2:.6g}"))
-    ranges = field.map(_range, [field.values], Output({}))
-    return (scale * LEAST_SHARE * ranges) ** 2
+    return (scale * LEAST_SHARE * field.map(_range, [field.values], Output({}))) ** 2
 
 
 def _range(_: Lattice, values: np.ndarray) -> np.ndarray:
@@ -223,136 +268,81 @@ def _range(_: Lattice, values: np.ndarray) -> np.ndarray:
     return span
 
 
+def _restored_local(
+    options: Options, lattice: Lattice, values: np.ndarray, floor: np.ndarray
+) -> np.ndarray:
+    contrast, classes = _contrast_and_classes(options, lattice, values)
+    local = _local(options, lattice, contrast, classes, floor)
+    return lattice.footprint.restored(local)
+
+
+def _local(
+    options: Options,
+    lattice: Lattice,
+    contrast: Contrast,
+    classes: np.ndarray,
+    least: np.ndarray,
+) -> np.ndarray:
+    """Each sorted column's share of the strongest index nearby; NaN if it has none."""
+    from xocluster.otse.kernels.contrast import column_extremes, smoothed
+
+    counts, weakest, greatest = column_extremes(contrast.values, classes).astype(float)
+    floor = max(least.item(), TINY)
+    is_front = options.stencil == "horizontal" or lattice.shape[0] == 1
+    if is_front:  # The strength of fronts is the mean index, weighted by itself.
+        channels = [greatest, greatest**2]
+    else:  # The threshold is above all of an even gradient.
+        is_even = (counts >= LEAST_LEVELS) & (greatest < EVEN * weakest)
+        bounds = LOCAL_SHARE * greatest, np.where(is_even, EVEN * weakest, 0)
+        channels = [np.log(np.fmax(bound, floor)) for bound in bounds]
+    first, second, noise = smoothed(
+        lattice.footprint.vectors.reshape(-1, 3).T.copy() * (EARTH_RADIUS / MESH),
+        np.stack([*channels, contrast.noise]).reshape(3, -1),
+        (counts * lattice.footprint.areas).ravel(),  # so that shelves count for less
+    ).reshape(-1, *counts.shape)
+    if is_front:
+        local = np.fmax(LOCAL_SHARE * second / (first + TINY), noise)
+    else:
+        local = np.fmax(np.exp(np.fmax(first, second)), noise)
+    # Within rounding of the floor, it is the floor exactly.
+    local = np.where(local > floor * (1 + 1e-9), local, floor)
+    return np.where(counts > 0, local, np.nan)
+
+
 def histograms(field: Field, options: Options, *, pool: bool) -> xr.Variable:
-    """The histogram of each region: over all steps, or for each."""
+    """The index's histogram in each region: over all the steps, or at every one."""
     output = Output({REGION: math.prod(options.regions), BIN: len(EDGES)}, np.int64)
-    counts = field.map(partial(_counts, options.for_tasks()), [field.values], output)
+    work = partial(_step_histograms, options.without_arrays())
+    counts = field.map(work, [field.values], output)
     return counts.sum(list(field.steps)) if pool and field.steps else counts
 
 
-def _regions(geometry: Geometry, regions: tuple[int, int]) -> np.ndarray:
+def _regions(footprint: Footprint, regions: tuple[int, int]) -> np.ndarray:
     """Equal blocks of the sorted rows and columns."""
     row, column = (
         np.arange(n) * parts // n
-        for n, parts in zip(geometry.areas.shape, regions, strict=True)
+        for n, parts in zip(footprint.areas.shape, regions, strict=True)
     )
     return row[:, None] * regions[1] + column
 
 
-def _classes(options: Options, lattice: Lattice, values: np.ndarray) -> np.ndarray:
-    """Those of one class are clustered together, and those of class 0 not at all."""
-    from xocluster.otse.kernels.contrast import gradient_classes
-
-    if options.sign == "both" and options.stencil == "horizontal":
-        return np.ones(lattice.shape, np.int8)  # a front has no sign
-    classes = np.array(CLASSES[options.sign][:: -lattice.kind.normal], np.int8)
-    return gradient_classes(values, lattice.order, classes)
-
-
-def _surveyed(
+def _step_histograms(
     options: Options, lattice: Lattice, values: np.ndarray
-) -> tuple[Contrast, np.ndarray]:
-    classes = _classes(options, lattice, values)
-    contrast = contrast_of(options, lattice, values)
-    if options.sign == "both" and options.stencil == "full":
-        # Else the chance sign of mixed water would cut its fronts to pieces.
-        vertical = VERTICAL_SHARE * vertical_part(options, lattice, values).index
-        classes[~(vertical > contrast.index / 2)] = 1
-    return contrast, classes
-
-
-def _counts(options: Options, lattice: Lattice, values: np.ndarray) -> np.ndarray:
-    contrast, classes = _surveyed(options, lattice, values)
-    region = _regions(lattice.geometry, options.regions)
+) -> np.ndarray:
+    contrast, classes = _contrast_and_classes(options, lattice, values)
+    region = _regions(lattice.footprint, options.regions)
     counts = np.zeros((math.prod(options.regions), len(EDGES)), dtype=np.int64)
-    for number, own in enumerate(counts):
+    for number in range(len(counts)):
         inside = region == number
-        for level, kinds in zip(contrast.index, classes, strict=True):
-            own += histogram(level[inside & (kinds > 0)])
+        for index, level_classes in zip(contrast.values, classes, strict=True):
+            counts[number] += histogram(index[inside & (level_classes > 0)])
     return counts
-
-
-def _limit_nearby(
-    options: Options,
-    lattice: Lattice,
-    surveyed: tuple[Contrast, np.ndarray],
-    floor: np.ndarray,
-) -> np.ndarray:
-    is_front = options.stencil == "horizontal" or lattice.shape[0] == 1
-    return local_threshold(lattice.geometry, *surveyed, floor.item(), is_front=is_front)
-
-
-def _local(
-    options: Options, lattice: Lattice, values: np.ndarray, floor: np.ndarray
-) -> np.ndarray:
-    surveyed = _surveyed(options, lattice, values)
-    return lattice.restored_maps(_limit_nearby(options, lattice, surveyed, floor))
-
-
-def screened(
-    options: Options, lattice: Lattice, values: np.ndarray, limits: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of one step's sorted cells: each candidate's class, and those not analysed."""
-    contrast, classes = surveyed = _surveyed(options, lattice, values)
-    if options.is_local:
-        classes *= contrast.index > _limit_nearby(options, lattice, surveyed, limits)
-    else:
-        classes *= contrast.index > lattice.sorted(limits)
-    return classes, np.isnan(contrast.index)
-
-
-SHARE = 0.1  # of the greatest index, which is about a third of the sharpest gradient
-MESH = 400_000.0  # m, so that the smoothing's width is 460 km
-# A column's gradient is even if its index varies by less than this factor, over levels
-# enough to tell. Its threshold is then above all of it.
-EVEN, LEAST_LEVELS = 2.0, 5
-TINY = 1e-37  # the least index that single precision holds
-
-
-def local_threshold(
-    geometry: Geometry,
-    contrast: Contrast,
-    classes: np.ndarray,
-    floor: float,
-    *,
-    is_front: bool,
-) -> np.ndarray:
-    """The threshold of each sorted column; NaN where it has no index."""
-    from xocluster.otse.kernels.contrast import column_extremes, smoothed
-
-    counts, least, greatest = column_extremes(contrast.index, classes).astype(float)
-    floor = max(floor, TINY)
-    if is_front:  # which has no column to be the strongest of
-        channels = [greatest, greatest**2]
-    else:
-        is_even = (counts >= LEAST_LEVELS) & (greatest < EVEN * least)
-        background = np.where(is_even, EVEN * least, 0)
-        channels = [np.log(np.fmax(v, floor)) for v in (SHARE * greatest, background)]
-    first, second, noise = smoothed(
-        geometry.vectors.reshape(-1, 3).T.copy() * (EARTH_RADIUS / MESH),
-        np.stack([*channels, contrast.noise]).reshape(3, -1),
-        (counts * geometry.areas).ravel(),  # so that shelves count for less
-    ).reshape(-1, *counts.shape)
-    # For fronts it is the mean index, weighted by itself, that gives their strength.
-    found = (
-        SHARE * second / (first + TINY) if is_front else np.exp(np.fmax(first, second))
-    )
-    found = np.fmax(found, noise)
-    found = np.where(found > floor * (1 + 1e-9), found, floor)  # exactly, past rounding
-    return np.where(counts > 0, found, np.nan)
-
-
-BIN_WIDTH = 0.01  # in the logarithm of the contrast index
-LEAST, GREATEST = -80.0, 60.0  # wide enough for a variable in any units
-# Bin i ends at EDGES[i]. The first holds all that is smaller, such as 0.
-EDGES = np.exp(np.arange(LEAST, GREATEST, BIN_WIDTH))
-HALF_WIDTH = 2.0  # of the sliding fits, in that logarithm
 
 
 def histogram(index: np.ndarray) -> np.ndarray:
     """The counts of the values that are not NaN."""
     logs = np.log(np.maximum(index[~np.isnan(index)], EDGES[0], dtype=float))
-    bins = np.ceil((logs - LEAST) / BIN_WIDTH - 1e-6).astype(np.intp)
+    bins = np.ceil((logs - LEAST_LOG) / BIN_WIDTH - 1e-6).astype(np.intp)
     return np.bincount(bins.clip(0, len(EDGES) - 1), minlength=len(EDGES))
 
 
@@ -387,11 +377,9 @@ def otsu(counts: np.ndarray) -> float:
     return float(np.sqrt(best[0] * best[-1]))
 
 
-RULES = {"curvature": curvature, "otsu": otsu}
-
-
 def thresholds(rule: str, counts: np.ndarray) -> np.ndarray:
     """A threshold for each histogram along the last axis; NaN for an empty one."""
+    split = {"curvature": curvature, "otsu": otsu}[rule]
     rows = counts.reshape(-1, counts.shape[-1])
-    found = [RULES[rule](row) if row.any() else np.nan for row in rows]
-    return np.reshape(found, counts.shape[:-1])
+    values = [split(row) if row.any() else np.nan for row in rows]
+    return np.reshape(values, counts.shape[:-1])

@@ -1,6 +1,5 @@
-"""Labels joined again to their field, and the measures of each structure."""
+"""Whole structures: their sizes and means, and their identities through time."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,22 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Names, is_before_present
+from xocluster.cf import is_before_present
 from xocluster.errors import InputError
 from xocluster.geometry import EARTH_RADIUS, places
-from xocluster.otse.field.fields import Field, Lattice, any_field
-from xocluster.otse.field.variables import as_option
-from xocluster.otse.options import ARRAY, METHOD, Options
+from xocluster.otse.field import Field, Lattice
+from xocluster.otse.options import MeasureOptions
+from xocluster.otse.structures import Structures
 from xocluster.parallel import Output
 from xocluster.results import (
     NOISE,
-    GivenLabels,
     as_dataset,
     cluster_coordinate,
     described,
     make_labels,
     on_samples,
-    take_labels,
     with_places,
 )
 
@@ -35,150 +32,114 @@ ON_PLANE = {
     "centroid_y": ("y of the centroid", "m"),
     "centroid_x": ("x of the centroid", "m"),
 }
-
-
-@dataclass(frozen=True)
-class Bodies:
-    """A label for every cell of a field."""
-
-    field: Field
-    labels: xr.Variable
-    given: GivenLabels
-    options: Options  # that made the labels
-    has_values: bool  # false if they came from an array that was not passed again
-
-
-def join_bodies(
-    ds: xr.Dataset,
-    labels: object,
-    names: Names | None,
-    variable: str | xr.DataArray | None = None,
-) -> Bodies:
-    """Find the variables that made `labels`, and put the labels beside them."""
-    given = take_labels(METHOD, ds, labels, names)
-    options = Options.of_labels(given)
-    if not (has_values := variable is not None or options.variable != ARRAY):
-        variable = xr.full_like(given.array, np.nan, np.float32).rename(None)
-        variable.attrs = {}
-    if variable is not None:
-        options = replace(options, variable=as_option(ds, variable))
-    field = any_field(ds, options, given.names)
-    given = replace(given, names=field.names)
-    return Bodies(field, field.labels(given), given, options, has_values)
+EVENTS = {0: "split", 1: "merge"}
 
 
 def _columns(field: Field) -> dict[str, tuple[str, str]]:
     """The long name and units of what `_measures` gives, in its order."""
-    kind = field.kind
+    name, kind = field.kind.name, field.kind
     return {
-        "n_cells": ("cells", "1"),
+        "n_samples": ("cells", "1"),
         "volume": ("volume", "m3"),
         "area": ("area seen from above", "m2"),
-        **(ON_PLANE if field.geometry.is_plane else ON_SPHERE),
+        **(ON_PLANE if field.footprint.is_plane else ON_SPHERE),
         "centroid_depth": ("depth of the centroid", "m"),
         "top": ("least depth", "m"),
         "bottom": ("greatest depth", "m"),
-        f"mean_{kind.name}": (f"mean {kind.name}", kind.units),
-        "mean_gradient": (
-            f"mean change of {kind.name} with depth",
-            kind.gradient_units,
-        ),
+        f"mean_{name}": (f"mean {name}", kind.units),
+        "mean_gradient": (f"mean change of {name} with depth", kind.gradient_units),
     }
 
 
-def summary(bodies: Bodies) -> xr.Dataset:
+def summary(structures: Structures) -> xr.Dataset:
     """The table along `cluster`, and along any steps."""
-    field, kind = bodies.field, bodies.field.kind
-    steps = field.collect(_measures, [field.values, bodies.labels])
+    field, kind = structures.field, structures.field.kind
+    steps = field.collect(_measures, [field.values, structures.labels])
     clusters = np.unique(np.concatenate([step.index for step in steps]))
     values = np.stack([step.reindex(clusters).to_numpy(float) for step in steps])
     dims, shape = (*field.steps, "cluster"), (*field.steps.values(), len(clusters))
     table = {
-        name: described(dims, values[..., place].reshape(shape), *about)
-        for place, (name, about) in enumerate(_columns(field).items())
+        name: described(dims, values[..., place].reshape(shape), *description)
+        for place, (name, description) in enumerate(_columns(field).items())
     }
-    table["n_cells"] = table["n_cells"].fillna(0).astype(np.int32)
-    table["n_samples"] = table["n_cells"].copy()
-    table["sign"] = _signs(table["mean_gradient"], kind.normal)
+    table["n_samples"] = table["n_samples"].fillna(0).astype(np.int32)
+    signs = np.sign(np.nan_to_num(table["mean_gradient"].values))
+    meanings = dict(enumerate(("normal", "none", "inversion")[:: -kind.normal], -1))
+    table["sign"] = _flags(dims, signs, "sign of the mean change with depth", meanings)
     if kind.units == "degree_C":
         table["mean_temperature"].attrs["units_metadata"] = "temperature: on_scale"
-    if not bodies.has_values:
+    if not structures.has_values:
         del table[f"mean_{kind.name}"], table["mean_gradient"], table["sign"]
-    if not field.geometry.has_areas:  # profiles and sections fill no volume
+    if not field.footprint.has_areas:  # profiles and sections fill no volume
         del table["volume"], table["area"]
     elif not field.has_levels:
         del table["volume"]
-    coords = {
-        k: v for k, v in field.coords(list(field.steps)).items() if k not in table
-    }
+    coords = {k: v for k, v in field.coords(dims[:-1]).items() if k not in table}
     coords["cluster"] = cluster_coordinate(clusters, f"{kind.name} structure")
     title = f"{kind.name.capitalize()} structures"
-    return as_dataset(table, coords, title, bodies.given.provenance())
+    return as_dataset(table, coords, title, structures.provenance())
 
 
-def _signs(gradient: xr.Variable, normal: int) -> xr.Variable:
-    meanings = ("normal", "none", "inversion")[::-normal]
+def _flags(dims: Any, values: Any, long_name: str, meanings: dict) -> xr.Variable:
+    """A variable of codes, with the meaning of each."""
     attrs = {
-        "long_name": "sign of the mean change with depth",
-        "flag_values": np.array([-1, 0, 1], np.int32),
-        "flag_meanings": " ".join(meanings),
+        "long_name": long_name,
+        "flag_values": np.array(list(meanings), np.int32),
+        "flag_meanings": " ".join(meanings.values()),
     }
-    signs = np.sign(np.nan_to_num(gradient.values)).astype(np.int32)
-    return xr.Variable(gradient.dims, signs, attrs)
+    return xr.Variable(dims, values.astype(np.int32), attrs)
 
 
 def _measures(lattice: Lattice, values: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
     """A row for each structure of one step, gathered level by level."""
-    geometry, labels = lattice.geometry, lattice.sorted(labels)
+    footprint, labels = lattice.footprint, lattice.sorted(labels)
     n, gradient = max(labels.max() + 1, 0), lattice.gradient(values)
     depth = lattice.sorted(lattice.depth)
-    sums = np.zeros((9, n))
-    top = np.full(n, np.nan)
-    bottom = np.full(n, np.nan)
-    seen = []
-    plane = np.ix_(geometry.rows, geometry.columns)
+    sums, (top, bottom) = np.zeros((9, n)), np.full((2, n), np.nan)
+    seen = []  # each pair of a column and a structure in it, as one number
+    plane = np.ix_(footprint.rows, footprint.columns)
     for k, level in enumerate(lattice.order.levels):
         inside = labels[k] >= 0
-        own, volume = labels[k][inside], (lattice.thickness[k] * geometry.areas)[inside]
+        label = labels[k][inside]
+        volume = (lattice.thickness[k] * footprint.areas)[inside]
         has_gradient = ~np.isnan(gradient[k])  # which needs a vertical neighbour
         slope = np.nan_to_num(gradient[k])
         averaged = (depth[k], values[level][plane], slope, has_gradient)
-        weights = (1 + 0 * volume, volume, *geometry.vectors[inside].T * volume)
+        weights = (1 + 0 * volume, volume, *footprint.vectors[inside].T * volume)
         sums += [
-            np.bincount(own, w, n)
-            for w in (*weights, *(m[inside] * volume for m in averaged))
+            np.bincount(label, weight, n)
+            for weight in (*weights, *(term[inside] * volume for term in averaged))
         ]
-        np.fmin.at(top, own, depth[k][inside])
-        np.fmax.at(bottom, own, depth[k][inside])
+        np.fmin.at(top, label, depth[k][inside])
+        np.fmax.at(bottom, label, depth[k][inside])
         is_new = inside & (labels[k] != labels[k - 1]) if k else inside
         seen.append(np.flatnonzero(is_new) * n + labels[k][is_new])
     column, cluster = np.divmod(np.unique(np.concatenate(seen)), max(n, 1))
-    area = np.bincount(cluster, geometry.areas.ravel()[column], n)
-    totals = sums[[1, 1, 8]]
-    means = sums[5:8] / np.where(totals > 0, totals, np.nan)
-    centroid = places(sums[2:5].T)
-    if geometry.is_plane:
-        centroid = tuple(
-            EARTH_RADIUS * sums[[3, 2]] / np.where(sums[4], sums[4], np.nan)
-        )
-    columns = (*sums[:2], area, *centroid, means[0], top, bottom, *means[1:])
-    return pd.DataFrame(np.column_stack(columns))[sums[0] > 0]
+    area = np.bincount(cluster, footprint.areas.ravel()[column], n)
+    count, volume, x, y, z, *moments, volume_with_gradient = sums
+    totals = np.array([volume, volume, volume_with_gradient])
+    mean_depth, *means = moments / np.where(totals > 0, totals, np.nan)
+    centroid = places(np.column_stack([x, y, z]))
+    if footprint.is_plane:
+        centroid = tuple(EARTH_RADIUS * np.array([y, x]) / np.where(z, z, np.nan))
+    columns = (count, volume, area, *centroid, mean_depth, top, bottom, *means)
+    return pd.DataFrame(np.column_stack(columns))[count > 0]
 
 
-def track(bodies: Bodies, min_overlap: float) -> xr.Dataset:
+def track(structures: Structures, options: MeasureOptions) -> xr.Dataset:
     """The labels by identity, each identity's life, and the splits and merges."""
-    field = bodies.field
+    field, labels = structures.field, structures.labels
     time = _time(field)
     (dim,) = time.dims
     order = _in_order(time)
     previous = np.empty_like(order)
     previous[order] = np.r_[order[0], order[:-1]]
-    labels = field.stacked(bodies.labels)
-    # Fronts have no sign, and nor need the user's own labels.
-    has_signs = bodies.has_values and bodies.options.stencil == "vertical"
+    # Fronts have no sign, and labels that the user made need have none.
+    has_signs = structures.has_values and structures.options.stencil == "vertical"
     values = [field.values] if has_signs else []
     overlaps = field.collect(_overlaps, [labels, labels.isel({dim: previous}), *values])
-    tables, lives, events = _identities([overlaps[step] for step in order], min_overlap)
+    overlaps = [overlaps[step] for step in order]
+    tables, lives, events = _identities(overlaps, options.min_overlap)
     lookup = np.full((len(order), max(1, *map(len, tables))), NOISE, dtype=np.int32)
     for step, table in zip(order, tables, strict=True):
         lookup[step, : len(table)] = table
@@ -186,13 +147,11 @@ def track(bodies: Bodies, min_overlap: float) -> xr.Dataset:
     renamed = field.map(
         partial(_renamed, lookup), [labels, step_numbers], Output(field.sizes, np.int32)
     )
-    attrs = bodies.given.provenance(min_overlap=min_overlap)
-    about = {
-        "long_name": "structure, by its identity through time",
-        "n_clusters": len(lives),
-    }
+    attrs = structures.provenance(options)
+    long_name = "structure, by its identity through time"
+    label_attrs = {"long_name": long_name, "n_clusters": len(lives), **attrs}
     renamed = field.on_samples(renamed, NOISE)
-    identity = make_labels(renamed, field.ds, "identity", about | attrs).variable
+    identity = make_labels(renamed, field.ds, "identity", label_attrs).variable
 
     def when(new_dim: str, steps: Any, long_name: str) -> xr.Variable:
         kept = {k: v for k, v in time.attrs.items() if k in ("units", "calendar")}
@@ -200,21 +159,14 @@ def track(bodies: Bodies, min_overlap: float) -> xr.Dataset:
         return xr.Variable(new_dim, values, {"long_name": long_name, **kept})
 
     step, is_merge, source, target = np.array(events, dtype=np.int32).reshape(-1, 4).T
-    kinds = {"flag_values": np.array([0, 1], np.int32), "flag_meanings": "split merge"}
     variables = {
         "identity": identity,
         "first_seen": when("cluster", [life[0] for life in lives], "first time"),
         "last_seen": when("cluster", [life[1] for life in lives], "last time"),
         "event_time": when("event", step, "first time after the event"),
-        "event_kind": xr.Variable(
-            "event", is_merge, {"long_name": "kind of event", **kinds}
-        ),
-        "event_from": xr.Variable(
-            "event", source, {"long_name": "identity that gave water"}
-        ),
-        "event_to": xr.Variable(
-            "event", target, {"long_name": "identity that took it"}
-        ),
+        "event_kind": _flags("event", is_merge, "kind of event", EVENTS),
+        "event_from": described("event", source, "identity that gave water", ""),
+        "event_to": described("event", target, "identity that took it", ""),
     }
     coords = {"cluster": cluster_coordinate(np.arange(len(lives)), "identity")}
     title = "Tracked temperature structures"
@@ -257,10 +209,13 @@ def _overlaps(
     before: np.ndarray,
     values: np.ndarray | None = None,
 ) -> tuple[pd.Series, np.ndarray]:
-    """The volume of each structure that lay in each earlier one or none; and signs."""
+    """The volume that each structure shares with each earlier one, or with none.
+
+    It also gives the sign of each structure's gradient, which is 0 without `values`.
+    """
     now, before = lattice.sorted(now), lattice.sorted(before)
     inside = np.nonzero(now >= 0)
-    volumes = lattice.thickness[inside] * lattice.geometry.areas[inside[1:]]
+    volumes = lattice.thickness[inside] * lattice.footprint.areas[inside[1:]]
     slopes = 0 if values is None else np.nan_to_num(lattice.gradient(values)[inside])
     shared = pd.Series(volumes).groupby([now[inside], before[inside].clip(NOISE)]).sum()
     return shared, np.sign(np.bincount(now[inside], volumes * slopes))

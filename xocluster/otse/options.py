@@ -1,8 +1,9 @@
 """The options of this method's calls, and the publication that it follows."""
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import xarray as xr
@@ -11,6 +12,7 @@ from xocluster.errors import InputError
 from xocluster.options import (
     Check,
     CheckedOptions,
+    finite_number,
     flag,
     non_negative_number,
     one_of,
@@ -19,7 +21,7 @@ from xocluster.options import (
     positive_number,
     whole_number,
 )
-from xocluster.results import GivenLabels, Method
+from xocluster.results import GIVEN, Method
 
 METHOD = Method(
     "otse",
@@ -27,25 +29,57 @@ METHOD = Method(
     blocks_in_memory=8,  # more than usual, since a whole field is held anyway
 )
 
+Stencil = Literal["vertical", "horizontal", "full"]
+ThresholdRule = Literal["local", "curvature", "otsu"]
+Sign = Literal["both", "normal", "inversion"]
+ThermoclineMethod = Literal["gradient", "sigmoid"]
+PlotKind = Literal[
+    "section",
+    "map",
+    "outlines",
+    "comparison",
+    "top",
+    "bottom",
+    "thickness",
+    "surfaces",
+    "body",
+    "cdf",
+    "sweep",
+]
 
-ARRAY = "given"  # how a result records an option that was a DataArray
-USUAL_SPACING = 10.0  # m
-MOST_EPS = 10
+MOST_EPS = 10  # cells
+MOST_STEP = 100  # cells
 MOST_REGIONS = 20  # along each side
+MOST_COUNTED = 10**9  # cells or structures, so that a count fits 32 bits
+SHORTEST = 1e-6  # m or km, of a spacing or a scale
+LONGEST = 1e9  # likewise
+
+
+def _length(name: str, value: Any) -> float:
+    if not SHORTEST <= (length := positive_number(name, value)) <= LONGEST:
+        raise InputError(
+            f"{name} must be from {SHORTEST:g} to {LONGEST:g}, not {value!r}."
+        )
+    return length
 
 
 def _pair(name: str, value: Any, *, form: str, check: Check) -> tuple:
     if np.shape(value) != (2,):
         raise InputError(f"{name} must be {form}, not {value!r}.")
-    return tuple(check(f"Each of {name}", each) for each in value)
+    return tuple(check(f"Each of {name}", number) for number in value)
+
+
+_count = partial(whole_number, least=1, most=MOST_COUNTED)
+_n_regions = partial(whole_number, least=1, most=MOST_REGIONS)
+_regions = partial(_pair, form="(rows, columns), as (2, 2)", check=_n_regions)
+_scales = partial(_pair, form="(horizontal km, vertical m)", check=_length)
 
 
 def _threshold(name: str, value: Any) -> Any:
     if isinstance(value, str):
-        return one_of(name, value, ("local", "curvature", "otsu"))
-    return (
-        value if isinstance(value, xr.DataArray) else non_negative_number(name, value)
-    )
+        return one_of(name, value, get_args(ThresholdRule))
+    is_array = isinstance(value, xr.DataArray)
+    return value if is_array else non_negative_number(name, value)
 
 
 def _variable(name: str, value: Any) -> Any:
@@ -69,32 +103,21 @@ def _eps(name: str, value: Any) -> float:
 
 @dataclass(frozen=True)
 class Options(CheckedOptions):
-    """As the accessor describes them."""
+    """Those of `cluster`, of which `features`, `threshold` and `sweep` take part."""
 
-    stencil: str | None = option(
-        None, one_of, choices=("vertical", "horizontal", "full")
-    )
-    step: int = option(1, whole_number, least=1)
-    spacing: float | None = option(USUAL_SPACING, or_none(positive_number))
-    scales: tuple[float, float] | None = option(
-        None, partial(_pair, form="(horizontal km, vertical m)", check=positive_number)
-    )
-    threshold: Any = option(None, _threshold)
+    variable: str | xr.DataArray = option("temperature", _variable)
+    stencil: Stencil | None = option(None, one_of, choices=get_args(Stencil))
+    step: int = option(1, whole_number, least=1, most=MOST_STEP)
+    spacing: float | None = option(10.0, or_none(_length))  # m
+    scales: tuple[float, float] | None = option(None, _scales)
+    threshold: ThresholdRule | float | xr.DataArray | None = option(None, _threshold)
     floor: float | None = option(None, non_negative_number)
-    variable: Any = option("temperature", _variable)
-    regions: tuple[int, int] = option(
-        (1, 1),
-        partial(
-            _pair,
-            form="(rows, columns), as (2, 2)",
-            check=partial(whole_number, least=1, most=MOST_REGIONS),
-        ),
-    )
-    sign: str = option("both", one_of, choices=("both", "normal", "inversion"))
+    regions: tuple[int, int] = option((1, 1), _regions)
+    sign: Sign = option("both", one_of, choices=get_args(Sign))
     pool: bool | None = option(None, flag)
     eps: float = option(2, _eps)
-    min_points: int = option(10, whole_number, least=1)
-    min_size: int | None = option(None, whole_number, least=1)
+    min_points: int = option(10, _count)
+    min_size: int | None = option(None, _count)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,8 +129,8 @@ class Options(CheckedOptions):
             object.__setattr__(self, "threshold", rule)
         if self.pool is None:
             object.__setattr__(self, "pool", not self.is_local)
-        is_found = isinstance(self.threshold, str)
-        if is_regional and (self.scales or self.is_local or not is_found):
+        is_rule = isinstance(self.threshold, str)
+        if is_regional and (self.scales or self.is_local or not is_rule):
             raise InputError(
                 "regions needs a grid, and threshold='curvature' or 'otsu'."
             )
@@ -116,7 +139,7 @@ class Options(CheckedOptions):
                 "Each step has its own local threshold. To pool them, use "
                 "threshold='curvature' or 'otsu'."
             )
-        if self.floor is not None and not is_found:
+        if self.floor is not None and not is_rule:
             raise InputError(
                 "floor bounds a threshold that is found. Omit one of them."
             )
@@ -126,22 +149,46 @@ class Options(CheckedOptions):
         """Whether the threshold follows the water nearby."""
         return isinstance(self.threshold, str) and self.threshold == "local"
 
-    def recorded(self, names: str = "") -> dict[str, Any]:
-        """Some or all of them, as a result records them."""
-        own = super().recorded(names) if names else vars(self)
-        return {k: ARRAY if isinstance(v, xr.DataArray) else v for k, v in own.items()}
+    def without_arrays(self) -> Self:
+        """With `GIVEN` for any array, as tasks carry them and results record them."""
+        light = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, xr.DataArray):
+                object.__setattr__(light, name, GIVEN)
+        return light
 
-    @classmethod
-    def of_labels(cls, labels: GivenLabels) -> Self:
-        """Those that made the labels, with 0 for a threshold that was an array."""
-        own = labels.parameters
-        return cls.among(
-            own | ({"threshold": 0} if own.get("threshold") == ARRAY else {})
-        )
 
-    def for_tasks(self) -> Self:
-        """Without arrays, which each task would otherwise carry."""
-        is_array = isinstance(self.threshold, xr.DataArray)
-        return replace(
-            self, threshold=0 if is_array else self.threshold, variable=ARRAY
-        )
+@dataclass(frozen=True)
+class MeasureOptions(CheckedOptions):
+    """Those of `surfaces` and `track`."""
+
+    cluster: int = option(0, _count, least=0)
+    layer: int | None = option(None, or_none(whole_number, least=-1000, most=1000))
+    min_overlap: float = option(0.2, positive_number)  # of the smaller one's volume
+
+
+@dataclass(frozen=True)
+class ThermoclineOptions(CheckedOptions):
+    """Those of `thermocline`."""
+
+    method: ThermoclineMethod = option(
+        "gradient", one_of, choices=get_args(ThermoclineMethod)
+    )
+    gradient: float = option(0.05, positive_number)  # K/m
+    scales: tuple[float, float] | None = option(None, _scales)
+
+
+@dataclass(frozen=True)
+class StructurePlotOptions(CheckedOptions):
+    """Those of `plot`: what to draw, and where to cut the field."""
+
+    kind: PlotKind | None = option(None, or_none(one_of, choices=get_args(PlotKind)))
+    cluster: int = option(0, _count, least=0)
+    latitude: float | None = option(None, finite_number)
+    longitude: float | None = option(None, finite_number)
+    depth: float | None = option(None, finite_number)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.latitude, self.longitude, self.depth).count(None) < 2:
+            raise InputError("Give only one of latitude, longitude and depth.")

@@ -1,21 +1,20 @@
 """Figures of one step's structures, and the cuts through the field that they show."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, assert_never
+from typing import TYPE_CHECKING, Any, assert_never
 
 import numpy as np
 import xarray as xr
 
 from xocluster.errors import InputError
 from xocluster.geometry import EARTH_RADIUS, cell_edges, places
-from xocluster.options import CheckedOptions, finite_number, option
 from xocluster.otse.candidates import EDGES, histograms, threshold_of, with_stencil
-from xocluster.otse.field.fields import Field, Geometry
-from xocluster.otse.measures import Bodies
-from xocluster.otse.surfaces import of_field, surfaces
-from xocluster.parallel import present
+from xocluster.otse.field import Field, Footprint
+from xocluster.otse.options import PlotKind, StructurePlotOptions, ThermoclineOptions
+from xocluster.otse.structures import Structures
+from xocluster.otse.surfaces import structure_maps, thermocline_maps
+from xocluster.parallel import computed, present
 from xocluster.plotting import (
     AXIS_LABELS,
     Panel,
@@ -34,37 +33,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
 
-PlotKind = Literal[
-    "section",
-    "map",
-    "outlines",
-    "comparison",
-    "top",
-    "bottom",
-    "thickness",
-    "surfaces",
-    "body",
-    "cdf",
-    "sweep",
-]
-
 AXES = ("level", "row", "column")
 MOST_MARKED_THRESHOLDS = 12
-MOST_ACROSS = 120  # rows or columns of a body, since Matplotlib sorts faces in Python
-
-
-@dataclass(frozen=True)
-class Cut(CheckedOptions):
-    """Where the caller asks for a section or a map."""
-
-    latitude: float | None = option(None, finite_number)
-    longitude: float | None = option(None, finite_number)
-    depth: float | None = option(None, finite_number)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if sum(place is not None for place in vars(self).values()) > 1:
-            raise InputError("Give only one of latitude, longitude and depth.")
+MOST_ACROSS = 120  # rows or columns in 3-D, since Matplotlib sorts faces in Python
 
 
 def plot_sweep(result: object, ax: "Axes | None") -> "Axes":
@@ -76,68 +47,70 @@ def plot_sweep(result: object, ax: "Axes | None") -> "Axes":
 
 
 def plot(
-    bodies: Bodies, kind: PlotKind | None, ax: "Axes | None", cluster: int, cut: Cut
+    structures: Structures, options: StructurePlotOptions, ax: "Axes | None"
 ) -> "Axes":
     """Draw labels, as any kind but a sweep."""
-    field = bodies.field
-    is_map = cut.depth is not None or not field.has_levels
-    kind = kind or ("map" if is_map else "section")
+    field, cluster = structures.field, options.cluster
+    is_map = options.depth is not None or not field.has_levels
+    kind = options.kind or ("map" if is_map else "section")
     assert kind != "sweep"
-    _require_drawable(bodies, kind, cut)
+    _require_drawable(structures, kind, options.depth)
     ax = axes_or_new(ax, projection="3d" if kind in ("surfaces", "body") else None)
     match kind:
         case "section":
-            _labels(bodies, _section(field, cut), ax)
+            _labels(structures, _section(field, options), ax)
         case "map":
-            _labels(bodies, _map(field, cut.depth), ax)
+            _labels(structures, _map(field, options.depth), ax)
         case "outlines":
-            panel = _map(field, cut.depth) if is_map else _section(field, cut)
-            _outlines(bodies, panel, ax)
+            panel = _map(field, options.depth) if is_map else _section(field, options)
+            _outlines(structures, panel, ax)
         case "comparison":
-            _comparison(bodies, cluster, _section(field, cut), ax)
+            _comparison(structures, cluster, _section(field, options), ax)
         case "top" | "bottom" | "thickness":
-            _surface_map(bodies, kind, cluster, ax)
+            _surface_map(structures, kind, cluster, ax)
         case "surfaces":
-            _top_and_bottom(bodies, cluster, ax)
+            _top_and_bottom(structures, cluster, ax)
         case "body":
-            _body(bodies, cluster, ax)
+            _body(structures, cluster, ax)
         case "cdf":
-            _distribution(bodies, ax)
+            _distribution(structures, ax)
         case _:
             assert_never(kind)
     return ax
 
 
-def _require_drawable(bodies: Bodies, kind: PlotKind, cut: Cut) -> None:
-    field = bodies.field
+def _require_drawable(
+    structures: Structures, kind: PlotKind, depth: float | None
+) -> None:
+    field = structures.field
     if kind != "cdf":
         require_only((), field.steps, ", in both the Dataset and the labels")
-    if kind in ("outlines", "body", "cdf") and not bodies.has_values:
+    if kind in ("outlines", "body", "cdf") and not structures.has_values:
         raise InputError(
             f"kind={kind!r} draws the array that was clustered. Pass it as variable=."
         )
     if kind == "comparison" and field.kind.name != "temperature":
         raise InputError("kind='comparison' is for structures of temperature.")
-    if kind == "outlines" and field.geometry.scales:
+    if kind == "outlines" and field.footprint.scales:
         raise InputError("kind='outlines' needs a grid. Use kind='section' or 'map'.")
-    if cut.depth is not None and kind not in ("map", "outlines"):
+    if depth is not None and kind not in ("map", "outlines"):
         raise InputError("depth is for kind='map' and kind='outlines'.")
 
 
-def _labels(bodies: Bodies, panel: Panel, ax: "Axes") -> None:
+def _labels(structures: Structures, panel: Panel, ax: "Axes") -> None:
     """The labels, under contours of the values."""
-    labels = panel.arrange(bodies.labels)
+    labels = panel.arrange(structures.labels)
     ranks, style = label_style(ax, labels, "Structure")
     panel.fill(ax, ranks, **style)
-    panel.contour(ax, panel.arrange(bodies.field.values))
+    panel.contour(ax, panel.arrange(structures.field.values))
     if panel.is_section:
         ax.set_ylim(_deepest_shown(panel, labels), 0)
 
 
-def _outlines(bodies: Bodies, panel: Panel, ax: "Axes") -> None:
+def _outlines(structures: Structures, panel: Panel, ax: "Axes") -> None:
     """The values, with the structures outlined."""
-    field = bodies.field
-    labels, values = panel.arrange(bodies.labels), panel.arrange(field.values)
+    field = structures.field
+    labels, values = panel.arrange(structures.labels), panel.arrange(field.values)
     deepest = _deepest_shown(panel, labels) if panel.is_section else np.inf
     shown = present(values[panel.y <= deepest])
     ends = {"vmin": shown.min(), "vmax": shown.max()} if len(shown) else {}
@@ -165,34 +138,35 @@ def _colour_bar(
     ax.figure.colorbar(drawn, ax=ax, label=label, shrink=shrink)
 
 
-def _surface_map(bodies: Bodies, name: str, cluster: int, ax: "Axes") -> None:
+def _surface_map(structures: Structures, name: str, cluster: int, ax: "Axes") -> None:
     """A structure's top, bottom or thickness, with the rest of the sea in grey."""
     from matplotlib.colors import ListedColormap
 
-    field, panel = bodies.field, _map(bodies.field)
-    values = panel.arrange(field.of_columns(surfaces(bodies, cluster)[name].variable))
-    is_sea = panel.arrange((bodies.labels >= NOISE).any([field.dims[0]]))
+    field, panel = structures.field, _map(structures.field)
+    values = panel.arrange(structure_maps(structures, cluster)[name])
+    is_sea = panel.arrange((structures.labels >= NOISE).any([field.dims[0]]))
     panel.fill(ax, np.where(is_sea, 1, np.nan), cmap=ListedColormap(colours([NOISE])))
     label = f"{name.capitalize()} of structure {cluster} (m)"
-    bar = ax.figure.colorbar(
-        panel.fill(ax, values, cmap="viridis_r"), ax=ax, label=label
-    )
+    mesh = panel.fill(ax, values, cmap="viridis_r")
+    bar = ax.figure.colorbar(mesh, ax=ax, label=label)
     bar.ax.yaxis.set_inverted(name != "thickness")
 
 
-def _comparison(bodies: Bodies, cluster: int, section: Panel, ax: "Axes") -> None:
+def _comparison(
+    structures: Structures, cluster: int, section: Panel, ax: "Axes"
+) -> None:
     """Tops as solid lines and bottoms as dashed ones, in a colour for each method."""
-    field, gaps = bodies.field, section.gaps[1]
+    field, gaps = structures.field, section.gaps[1]
     estimates = {
-        f"Structure {cluster}": surfaces(bodies, cluster),
-        "Gradient": of_field(field, "gradient"),
-        "Sigmoid": of_field(field, "sigmoid"),
+        f"Structure {cluster}": structure_maps(structures, cluster),
+        "Gradient": thermocline_maps(field, ThermoclineOptions("gradient")),
+        "Sigmoid": thermocline_maps(field, ThermoclineOptions("sigmoid")),
     }
     styles = ("v", "^") if section.is_scattered else (".-", ".--")
     x = np.insert(section.x[0], gaps, np.nan)
     for number, (method, maps) in enumerate(estimates.items()):
         for name, style in zip(("top", "bottom"), styles, strict=True):
-            depth = section.arrange(field.of_columns(maps[name].variable))[0]
+            depth = section.arrange(maps[name])[0]
             depth, label = np.insert(depth, gaps, np.nan), f"{method}, {name}"
             ax.plot(x, depth, style, color=f"C{number}", markersize=3, label=label)
     section.prepare(ax)
@@ -200,20 +174,21 @@ def _comparison(bodies: Bodies, cluster: int, section: Panel, ax: "Axes") -> Non
     legend_below(ax, ncols=3)
 
 
-def _distribution(bodies: Bodies, ax: "Axes") -> None:
+def _distribution(structures: Structures, ax: "Axes") -> None:
     """The index's distribution function in each region, and the thresholds used."""
-    field, options = bodies.field, with_stencil(bodies.options, bodies.field)
-    limits = present(threshold_of(field, options).values)
-    if (stated := bodies.given.array.attrs.get("threshold")) is not None:
-        limits = np.array([stated])  # It may have been pooled over more steps.
-    limits = limits[limits > 0]
+    field = structures.field
+    options = with_stencil(structures.options, field)
+    thresholds = present(threshold_of(field, options).values)
+    if (stated := structures.source.array.attrs.get("threshold")) is not None:
+        thresholds = np.array([stated])  # It may have been pooled over more steps.
+    thresholds = thresholds[thresholds > 0]
     for counts in histograms(field, options, pool=True).values:
         shares = np.cumsum(counts) / max(counts.sum(), 1)
         high = EDGES[np.searchsorted(shares, 0.99).clip(max=len(EDGES) - 1)]
         shown = (shares > 0.002) & (np.r_[0, shares[:-1]] < 1) & (1e-9 * high < EDGES)
         ax.plot(EDGES[shown], shares[shown], color="0.2")
-    if len(marks := np.unique(limits)) > MOST_MARKED_THRESHOLDS:
-        low, high = np.quantile(limits, [0.05, 0.95])
+    if len(marks := np.unique(thresholds)) > MOST_MARKED_THRESHOLDS:
+        low, high = np.quantile(thresholds, [0.05, 0.95])
         label = f"90% of thresholds, {low:.3g} to {high:.3g}"
         ax.axvspan(low, high, color="tab:red", alpha=0.2, label=label)
     else:
@@ -231,7 +206,7 @@ def _prepare_3d(field: Field, ax: "Axes") -> tuple[Any, Panel]:
     """Check and label axes in three dimensions, and return them with their floor."""
     from mpl_toolkits.mplot3d import Axes3D
 
-    if not isinstance(ax, Axes3D) or field.geometry.scales:
+    if not isinstance(ax, Axes3D) or field.footprint.scales:
         raise InputError("This plot needs a grid, and axes made with projection='3d'.")
     field.require_levels("Use kind='map'.")
     floor = _map(field)
@@ -242,12 +217,12 @@ def _prepare_3d(field: Field, ax: "Axes") -> tuple[Any, Panel]:
     return ax, floor
 
 
-def _top_and_bottom(bodies: Bodies, cluster: int, ax: "Axes") -> None:
+def _top_and_bottom(structures: Structures, cluster: int, ax: "Axes") -> None:
     """The two surfaces of the structure's strongest layer."""
-    ax3d, floor = _prepare_3d(bodies.field, ax)
-    maps = surfaces(bodies, cluster).compute()
+    ax3d, floor = _prepare_3d(structures.field, ax)
+    maps = computed(structure_maps(structures, cluster))
     for name, colour in (("top", "tab:orange"), ("bottom", "tab:blue")):
-        depth, label = floor.arrange(maps[name].variable), name.capitalize()
+        depth, label = floor.arrange(maps[name]), name.capitalize()
         for block in floor.blocks():
             x, y, z = floor.x[block], floor.y[block], depth[block]
             ax3d.plot_surface(x, y, z, color=colour, alpha=0.8, label=label)
@@ -256,11 +231,11 @@ def _top_and_bottom(bodies: Bodies, cluster: int, ax: "Axes") -> None:
     ax3d.legend()
 
 
-def _body(bodies: Bodies, cluster: int, ax: "Axes") -> None:
+def _body(structures: Structures, cluster: int, ax: "Axes") -> None:
     """The outer faces of the structure's cells, coloured by their values."""
     from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-    field = bodies.field
+    field = structures.field
     ax3d, floor = _prepare_3d(field, ax)
     strides = [-(-size // MOST_ACROSS) for size in floor.x.shape]
     faces, shades = [], []
@@ -271,7 +246,7 @@ def _body(bodies: Bodies, cluster: int, ax: "Axes") -> None:
         )
         labels, values, depth = (
             _sorted(field, variable, row=rows, column=columns)
-            for variable in (bodies.labels, field.values, field.depth)
+            for variable in (structures.labels, field.values, field.depth)
         )
         corners = *floor.corners((rows, columns)), cell_edges(depth).clip(0)
         points = np.stack(np.broadcast_arrays(*corners), axis=-1)
@@ -317,20 +292,21 @@ def _map(field: Field, depth: float | None = None) -> Panel:
         apart = [np.nan_to_num(abs(level - depth), nan=1e9) for level in z]
         levels = np.where(depth <= reach, np.argmin(apart, axis=0), -1)
     arrange = partial(_picked, field, 0, levels)
-    return Panel(
-        x, y, labels, arrange, bool(field.geometry.scales), field.geometry.gaps
-    )
+    is_scattered = bool(field.footprint.scales)
+    return Panel(x, y, labels, arrange, is_scattered, field.footprint.gaps)
 
 
-def _section(field: Field, cut: Cut) -> Panel:
+def _section(field: Field, options: StructurePlotOptions) -> Panel:
     """The cells nearest to a parallel or a meridian, or all the scattered profiles."""
     field.require_levels("Use kind='map'.")
-    geometry, (x, y, labels) = field.geometry, _positions(field)
-    if geometry.scales:
+    footprint, (x, y, labels) = field.footprint, _positions(field)
+    if footprint.scales:
         is_zonal, axis, picks = np.nanstd(x) > np.nanstd(y), 1, np.zeros(len(x), int)
     else:
-        is_zonal = cut.latitude is not None or (len(x) == 1 and cut.longitude is None)
-        axis, picks = _nearest_cells(geometry, is_zonal, cut)
+        is_zonal = options.latitude is not None or (
+            len(x) == 1 and options.longitude is None
+        )
+        axis, picks = _nearest_cells(footprint, is_zonal, options)
     on_line = np.expand_dims(picks.clip(0), axis)
     along = np.take_along_axis(x if is_zonal else y, on_line, axis).ravel()
     depth = _picked(field, axis + 1, picks.clip(0), field.depth)
@@ -339,22 +315,24 @@ def _section(field: Field, cut: Cut) -> Panel:
         depth,
         (labels[0 if is_zonal else 1], AXIS_LABELS["depth"]),
         partial(_picked, field, axis + 1, picks),
-        is_scattered=bool(geometry.scales),
-        gaps=((), geometry.gaps[1 - axis]),
+        is_scattered=bool(footprint.scales),
+        gaps=((), footprint.gaps[1 - axis]),
     )
 
 
 def _nearest_cells(
-    geometry: Geometry, is_zonal: bool, cut: Cut
+    footprint: Footprint, is_zonal: bool, options: StructurePlotOptions
 ) -> tuple[int, np.ndarray]:
     """The axis that the line crosses, and its nearest cell in each row or column."""
-    north, east = places(geometry.vectors)
-    if geometry.is_plane:
-        east, north, _ = EARTH_RADIUS * np.moveaxis(geometry.vectors, -1, 0)
-    centres, asked = (north, cut.latitude) if is_zonal else (east, cut.longitude)
+    north, east = places(footprint.vectors)
+    if footprint.is_plane:
+        east, north, _ = EARTH_RADIUS * np.moveaxis(footprint.vectors, -1, 0)
+    centres, asked = (
+        (north, options.latitude) if is_zonal else (east, options.longitude)
+    )
     middle = centres[len(centres) // 2, centres.shape[1] // 2]
     apart = centres - (middle if asked is None else asked)
-    apart = abs(apart if geometry.is_plane else (apart + 180) % 360 - 180)
+    apart = abs(apart if footprint.is_plane or is_zonal else (apart + 180) % 360 - 180)
     axis = 0 if is_zonal else 1
     steps = abs(np.diff(apart, axis=axis))
     step = np.median(steps) if steps.size else np.inf
@@ -370,10 +348,10 @@ def _nearest_cells(
 def _positions(field: Field) -> tuple[np.ndarray, np.ndarray, tuple[str, str]]:
     """The sorted columns' x and y as they are drawn, and the labels of those axes."""
     east, north = (_sorted(field, field.stamps[k], level=0) for k in ("east", "north"))
-    if field.geometry.is_plane:
+    if field.footprint.is_plane:
         return east / 1000, north / 1000, ("x (km)", "y (km)")
     east = unbroken(xr.Variable(("row", "column"), east)).values
-    if field.stamps["east"].ndim == 1 and not field.geometry.scales:
+    if field.stamps["east"].ndim == 1 and not field.footprint.scales:
         # A global grid is sorted from Greenwich, wherever its file starts.
         east = east[:, :1] + (east - east[:, :1]) % 360
         east = east - 360 * (east.min() > 180)
@@ -397,7 +375,7 @@ def _sorted(field: Field, variable: xr.Variable, **cut: Any) -> np.ndarray:
     depth = field.depth.isel(first_step, missing_dims="ignore")
     sums = depth.sum([dim for dim in depth.dims if dim != field.dims[0]]).values
     levels = np.argsort(sums, kind="stable")
-    orders = levels, field.geometry.rows, field.geometry.columns
+    orders = levels, field.footprint.rows, field.footprint.columns
     chosen = {
         dim: order[cut.get(name, slice(None))]
         for name, dim, order in zip(AXES, field.dims, orders, strict=True)

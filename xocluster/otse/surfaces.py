@@ -1,6 +1,6 @@
-"""Maps of a structure's extent."""
+"""Each column's top and bottom: of a structure, or of a conventional thermocline."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -10,66 +10,59 @@ import xarray as xr
 
 from xocluster.cf import TEMPERATURES, Names, Resolver
 from xocluster.geometry import RESULT, Columns
-from xocluster.otse.field.fields import Field, Lattice, any_field, grid_of
-from xocluster.otse.field.variables import held_kind, read_clustered
-from xocluster.otse.measures import Bodies
-from xocluster.otse.options import Options
+from xocluster.otse.field import (
+    Field,
+    Lattice,
+    grid_of,
+    held_kind,
+    read_clustered,
+    read_field,
+)
+from xocluster.otse.options import MeasureOptions, Options, ThermoclineOptions
+from xocluster.otse.structures import Structures
 from xocluster.parallel import Output, stays_lazy
 from xocluster.results import described, on_samples, provenance
 
-MEASURE = "_measure"
+# Long names and units, in the order in which they are worked out.
 EXTENT = {
     "top": ("depth of the top", "m"),
     "bottom": ("depth of the bottom", "m"),
     "thickness": ("thickness", "m"),
     "core_depth": ("depth of the strongest gradient", "m"),
 }
+MEASURES = {"gradient": EXTENT, "sigmoid": EXTENT | {"r2": ("R² of the fit", "1")}}
+ROMERO = "Romero et al. (2023), for the sigmoid method"
+REFERENCE_DEPTH = 10.0  # m, at which the sigmoid has its upper value
+DEPARTURE = 0.2  # K, from the sigmoid's upper and lower values to the top and bottom
+# Closer samples are averaged, since their differences show fine structure. It is just
+# under 5 m, so that levels 5 dbar apart are kept.
+LEAST_SPACING = 4.5  # m
+VALUES_AT_ONCE = 1_000_000
+
+Maps = dict[str, xr.Variable]
 
 
-def column_maps(
-    field: Field,
-    work: Callable[..., np.ndarray],
-    variables: Sequence[xr.Variable],
-    measures: Mapping[str, tuple[str, str]],
-    title: str,
-    attrs: Mapping[str, Any],
-) -> xr.Dataset:
-    """The `measures` that `work` gives on sorted (measure, row, column)."""
-    field.require_levels()
-    sizes = {
-        MEASURE: len(measures),
-        **{dim: field.sizes[dim] for dim in field.dims[1:]},
-    }
-    maps = field.map(partial(_restored, work), variables, Output(sizes))
-    found = {}
-    for place, (name, about) in enumerate(measures.items()):
-        own = field.on_columns(maps.isel({MEASURE: place}))
-        found[name] = described(own.dims, own.data, *about)
-    return on_samples(field.ds, found, title, attrs, field.coords(own.dims))
+def surfaces(structures: Structures, options: MeasureOptions) -> xr.Dataset:
+    """Maps of one layer of one structure, on the caller's dimensions."""
+    maps = structure_maps(structures, options.cluster, options.layer)
+    attrs = structures.provenance(options)
+    return _on_columns(structures.field, maps, "Surfaces of a structure", attrs)
 
 
-def _restored(
-    work: Callable[..., np.ndarray], lattice: Lattice, *arrays: np.ndarray
-) -> np.ndarray:
-    return lattice.restored_maps(work(lattice, *arrays))
-
-
-def surfaces(bodies: Bodies, cluster: int, layer: int | None = None) -> xr.Dataset:
+def structure_maps(
+    structures: Structures, cluster: int, layer: int | None = None
+) -> Maps:
     """Maps of one layer of one structure; by default, each column's strongest."""
-    field, work = bodies.field, partial(_surfaces, cluster, layer)
-    attrs = bodies.given.provenance(cluster=cluster, layer=layer)
+    field, work = structures.field, partial(_layer, cluster, layer)
     measures = EXTENT | {
         "core_strength": ("size of the strongest gradient", field.kind.gradient_units),
         "n_layers": ("separate layers in the column", "1"),
     }
-    variables = [field.values, bodies.labels]
-    maps = column_maps(
-        field, work, variables, measures, "Surfaces of a structure", attrs
-    )
-    return maps.assign(n_layers=maps.n_layers.astype(np.int32))
+    maps = _maps(field, work, [field.values, structures.labels], measures)
+    return maps | {"n_layers": maps["n_layers"].astype(np.int32)}
 
 
-def _surfaces(
+def _layer(
     cluster: int,
     layer: int | None,
     lattice: Lattice,
@@ -79,99 +72,98 @@ def _surfaces(
     from xocluster.otse.kernels.columns import layer_maps
 
     inside, depth = lattice.sorted(labels == cluster), lattice.sorted(lattice.depth)
-    return layer_maps(
-        inside, lattice.gradient(values), depth, layer is None, layer or 0
-    )
+    gradient = lattice.gradient(values)
+    maps = layer_maps(inside, gradient, depth, layer is None, layer or 0)
+    return lattice.footprint.restored(maps)
 
 
-METHODS = ("gradient", "sigmoid")
-USUAL_GRADIENT = 0.05  # K/m
-ROMERO = "Romero et al. (2023), for the sigmoid method"
-REFERENCE_DEPTH = 10.0  # m
-DEPARTURE = 0.2  # K
-# Closer samples are averaged, since their differences show fine structure. It is just
-# under 5 m, so that levels 5 dbar apart are kept.
-LEAST_SPACING = 4.5  # m
-VALUES_AT_ONCE = 1_000_000
-Estimate = Callable[[np.ndarray, np.ndarray], np.ndarray]
+def _maps(
+    field: Field, work: Callable, variables: list[xr.Variable], measures: Mapping
+) -> Maps:
+    """The `measures` that `work` gives on (measure, row, column) at each step."""
+    field.require_levels()
+    output = Output({RESULT: len(measures)} | field.map_sizes)
+    return _by_name(field.map(work, variables, output), measures)
+
+
+def _by_name(results: xr.Variable, measures: Mapping) -> Maps:
+    parts = (results.isel({RESULT: place}) for place in range(len(measures)))
+    return {
+        name: described(part.dims, part.data, *measures[name])
+        for name, part in zip(measures, parts, strict=True)
+    }
+
+
+def _on_columns(field: Field, maps: Maps, title: str, attrs: Any) -> xr.Dataset:
+    maps = {name: field.on_columns(variable) for name, variable in maps.items()}
+    return on_samples(field.ds, maps, title, attrs, field.coords(maps["top"].dims))
 
 
 def thermocline(
-    ds: xr.Dataset, method: str, gradient: float, options: Options, names: Names | None
+    ds: xr.Dataset, options: ThermoclineOptions, names: Names | None
 ) -> xr.Dataset:
     """The thermocline of each column of a grid, or of each profile."""
     if options.scales or grid_of(read_clustered(ds, "temperature", names)):
-        return of_field(any_field(ds, options, names, count=True), method, gradient)
+        reading = Options(scales=options.scales)
+        field = read_field(ds, reading, names, count_losses=not stays_lazy())
+        field.report_left_out()
+        maps, attrs = thermocline_maps(field, options), _attrs(options, field.names)
+        return _on_columns(field, maps, "Thermocline", attrs)
     quantity = held_kind(Resolver(ds, TEMPERATURES[:1], names))
     columns = Columns(ds, [quantity], names, vertical="depth")
-    estimate, measures = _estimate(method, gradient)
-    rows, tally = columns.read(
-        columns.map(partial(_of_profiles, estimate), len(measures))
-    )
+    work, measures = partial(_of_profiles, options), MEASURES[options.method]
+    rows, tally = columns.read(columns.map(work, len(measures)))
     if not stays_lazy():
         (tally or columns.tally()).report(what="profiles")
-    found = {}
-    for place, (name, about) in enumerate(measures.items()):
-        own = rows.isel({RESULT: place})
-        found[name] = described(own.dims, own.data, *about)
-    attrs = _provenance(method, gradient, None, columns.source.names)
-    return on_samples(ds, found, "Thermocline", attrs, columns.coords)
+    variables, attrs = _by_name(rows, measures), _attrs(options, columns.source.names)
+    return on_samples(ds, variables, "Thermocline", attrs, columns.coords)
 
 
-def of_field(field: Field, method: str, gradient: float = USUAL_GRADIENT) -> xr.Dataset:
-    """Maps of the thermocline of a field that has been read."""
-    field.report_left_out()
-    estimate, measures = _estimate(method, gradient)
-    attrs = _provenance(method, gradient, field.geometry.scales, field.names)
-    work = partial(_maps, estimate)
-    return column_maps(field, work, [field.values], measures, "Thermocline", attrs)
+def thermocline_maps(field: Field, options: ThermoclineOptions) -> Maps:
+    """Maps of the conventional thermocline."""
+    work = partial(_of_columns, options)
+    return _maps(field, work, [field.values], MEASURES[options.method])
 
 
-def _estimate(method: str, gradient: float) -> tuple[Estimate, dict]:
-    if method == "sigmoid":
-        return _by_sigmoid, EXTENT | {"r2": ("R² of the fit", "1")}
-    return partial(_by_gradient, gradient), EXTENT
-
-
-def _provenance(method: str, gradient: float, scales: Any, names: Names) -> dict:
-    used = {"method": method, "gradient": gradient, "scales": scales, "names": names}
-    attrs = provenance(used)
+def _attrs(options: ThermoclineOptions, names: Names) -> dict[str, Any]:
+    attrs = provenance(options, names=names)
     return attrs | {"references": f"{attrs['references']}; {ROMERO}"}
 
 
+def _of_columns(
+    options: ThermoclineOptions, lattice: Lattice, temperature: np.ndarray
+) -> np.ndarray:
+    """The maps of one step, a band of rows at a time."""
+    levels, rows, columns = lattice.order
+    depth = lattice.sorted(lattice.depth)
+    bands = np.array_split(np.arange(len(rows)), 1 + temperature.size // VALUES_AT_ONCE)
+    maps = []
+    for band in filter(len, bands):
+        arrays = depth[:, band], temperature[np.ix_(levels, rows[band], columns)]
+        z, t = (np.moveaxis(array, 0, -1).astype(float).ravel() for array in arrays)
+        casts = _of_profiles(options, z, t[None], np.arange(0, len(z) + 1, len(levels)))
+        maps.append(casts.T.reshape(-1, len(band), len(columns)))
+    return lattice.footprint.restored(np.concatenate(maps, axis=1))
+
+
 def _of_profiles(
-    estimate: Estimate, depth: np.ndarray, values: np.ndarray, offsets: np.ndarray
+    options: ThermoclineOptions,
+    depth: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
 ) -> np.ndarray:
     """A row of measures for each profile."""
     from xocluster.otse.kernels.columns import thinned
 
+    is_sigmoid = options.method == "sigmoid"
+    estimate = _by_sigmoid if is_sigmoid else partial(_by_gradient, options.gradient)
     span = np.fmax.reduce(depth, initial=0) - np.fmin.reduce(depth, initial=0)
     width = max(min(np.diff(offsets).max(initial=0), int(span / LEAST_SPACING) + 2), 2)
-    at_once = VALUES_AT_ONCE // width
-    batches = (
-        thinned(
-            depth, values[0], offsets[first : first + at_once + 1], LEAST_SPACING, width
-        )
-        for first in range(0, max(len(offsets) - 1, 1), at_once)
-    )
-    return np.hstack([estimate(*batch) for batch in batches]).T
-
-
-def _maps(estimate: Estimate, lattice: Lattice, temperature: np.ndarray) -> np.ndarray:
-    levels, rows, columns = lattice.order
-    depth = lattice.sorted(lattice.depth)
-    parts = np.array_split(np.arange(len(rows)), 1 + temperature.size // VALUES_AT_ONCE)
-    found = []
-    for part in filter(len, parts):
-        own = temperature[np.ix_(levels, rows[part], columns)]
-        z, t = (
-            np.moveaxis(v, 0, -1).astype(float).ravel() for v in (depth[:, part], own)
-        )
-        casts = _of_profiles(
-            estimate, z, t[None], np.arange(0, len(z) + 1, len(levels))
-        )
-        found.append(casts.T.reshape(-1, len(part), len(columns)))
-    return np.concatenate(found, axis=1)
+    at_once, results = VALUES_AT_ONCE // width, []
+    for first in range(0, max(len(offsets) - 1, 1), at_once):
+        some = offsets[first : first + at_once + 1]
+        results.append(estimate(*thinned(depth, values[0], some, LEAST_SPACING, width)))
+    return np.hstack(results).T
 
 
 def _at(values: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -190,6 +182,7 @@ def _by_gradient(
 
 
 def _by_sigmoid(depth: np.ndarray, temperature: np.ndarray) -> np.ndarray:
+    """From a logistic fit above twice the depth of the strongest stratification."""
     from xocluster.otse.kernels.columns import fit_logistics
 
     middle = (depth[:, 1:] + depth[:, :-1]) / 2
@@ -203,9 +196,7 @@ def _by_sigmoid(depth: np.ndarray, temperature: np.ndarray) -> np.ndarray:
     span = np.where(high - low > 2 * DEPARTURE, high - low, np.nan)
     start = np.column_stack([4 * _at(slopes, strongest) / span, core])
     scaled = (fitted - low[:, None]) / span[:, None]
-    rate, centre, r_squared = fit_logistics(
-        np.ascontiguousarray(depth), scaled, start
-    ).T
+    rate, centre, r2 = fit_logistics(np.ascontiguousarray(depth), scaled, start).T
     deepest = np.where(np.isnan(fitted), 0, depth).max(axis=1)
     with np.errstate(all="ignore"):  # a fit that never departs by so much has no ends
         ends = [
@@ -216,4 +207,4 @@ def _by_sigmoid(depth: np.ndarray, temperature: np.ndarray) -> np.ndarray:
             centre - np.log(1 / share - 1) / rate
             for share in (ends[0] + inward, ends[1] - inward)
         )
-    return np.where(bottom > top, [top, bottom, bottom - top, core, r_squared], np.nan)
+    return np.where(bottom > top, [top, bottom, bottom - top, core, r2], np.nan)

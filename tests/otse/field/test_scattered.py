@@ -113,10 +113,10 @@ def test_structures_are_measured_on_the_common_levels(casts, scales):
 
     profile, level = np.nonzero(inside)
     x, y, z = directions(casts)[profile].mean(axis=0)
-    table = casts.otse.summary(labels).drop_vars(["n_samples", "sign"])
+    table = casts.otse.summary(labels).drop_vars("sign")
     assert {name: table[name].item() for name in table} == pytest.approx(
         {
-            "n_cells": inside.sum(),
+            "n_samples": inside.sum(),
             "centroid_latitude": np.degrees(np.arctan(z / np.hypot(x, y))),
             "centroid_longitude": np.degrees(np.arctan2(y, x)),
             "centroid_depth": levels[level].mean(),

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import DBSCAN
 
-from xocluster.otse.field.fields import Geometry, Lattice
-from xocluster.otse.options import Options
+from xocluster.otse.field import Footprint, Lattice
 from xocluster.otse.structures import dbscan
 
 from helpers import assert_same_dbscan
@@ -23,11 +22,9 @@ def test_noise_and_cores_are_scikit_learns(seed, shape, eps, min_points, wraps):
     chosen[0, 0, 0] = True
     rows, columns = np.arange(shape[1]), np.arange(shape[2])
     areas = random.uniform(1, 2, shape[1:])
-    geometry = Geometry(rows, columns, columns, areas, None, wraps)
-    lattice = Lattice(geometry, np.arange(1.0, shape[0] + 1)[:, None, None])
-    labels = dbscan(
-        lattice, chosen.view(np.int8), Options(eps=eps, min_points=min_points)
-    )
+    footprint = Footprint(rows, columns, columns, areas, None, wraps)
+    lattice = Lattice(footprint, np.arange(1.0, shape[0] + 1)[:, None, None])
+    labels = dbscan(lattice, chosen.view(np.int8), eps, min_points)
     steps = np.abs(np.argwhere(chosen)[:, None] - np.argwhere(chosen))
     if wraps:
         steps[..., 2] = np.minimum(steps[..., 2], shape[2] - steps[..., 2])
@@ -35,16 +32,18 @@ def test_noise_and_cores_are_scikit_learns(seed, shape, eps, min_points, wraps):
     peer = DBSCAN(eps + 1e-9, min_samples=min_points, metric="precomputed").fit(
         distances
     )
-    own = labels[chosen]
-    assert_same_dbscan(own, peer)
+    of_chosen = labels[chosen]
+    assert_same_dbscan(of_chosen, peer)
     assert (labels[~chosen] == -1).all()
     volumes = np.broadcast_to(areas, shape)[chosen]
-    assert (np.diff(np.bincount(own[own >= 0], volumes[own >= 0])) <= 1e-4).all()
+    assert (
+        np.diff(np.bincount(of_chosen[of_chosen >= 0], volumes[of_chosen >= 0])) <= 1e-4
+    ).all()
     cores = peer.core_sample_indices_
-    core_volumes = np.bincount(own[cores], volumes[cores])
-    for border in np.setdiff1d(np.flatnonzero(own >= 0), cores):
-        near = own[cores[distances[border, cores] <= eps + 1e-9]]
-        assert core_volumes[own[border]] == core_volumes[near].max()
+    core_volumes = np.bincount(of_chosen[cores], volumes[cores])
+    for border in np.setdiff1d(np.flatnonzero(of_chosen >= 0), cores):
+        near = of_chosen[cores[distances[border, cores] <= eps + 1e-9]]
+        assert core_volumes[of_chosen[border]] == core_volumes[near].max()
 
 
 @given(st.integers(0, 10**6), st.sampled_from([1, 2, 3]), st.booleans())
@@ -52,16 +51,16 @@ def test_two_classes_are_clustered_as_each_would_be_alone(seed, eps, wraps):
     classes = np.random.default_rng(seed).choice(3, (4, 6, 11), p=[0.5, 0.25, 0.25])
     rows, columns = np.arange(6), np.arange(11)
     areas = np.random.default_rng(seed).uniform(1, 2, (6, 11))
-    geometry = Geometry(rows, columns, columns, areas, None, wraps)
-    lattice = Lattice(geometry, np.arange(1.0, 5)[:, None, None])
-    options = Options(eps=eps, min_points=eps**3 + 1)
-    both = dbscan(lattice, classes.astype(np.int8), options)
+    footprint = Footprint(rows, columns, columns, areas, None, wraps)
+    lattice = Lattice(footprint, np.arange(1.0, 5)[:, None, None])
+    options = {"eps": eps, "min_points": eps**3 + 1}
+    both = dbscan(lattice, classes.astype(np.int8), **options)
     assert not (set(both[classes == 1]) & set(both[classes == 2])) - {-1}
-    for own in (classes == 1, classes == 2):
-        alone = dbscan(lattice, own.view(np.int8), options)[own]
-        np.testing.assert_array_equal(alone < 0, both[own] < 0)
+    for in_class in (classes == 1, classes == 2):
+        alone = dbscan(lattice, in_class.view(np.int8), **options)[in_class]
+        np.testing.assert_array_equal(alone < 0, both[in_class] < 0)
         assert (
-            len(set(zip(alone, both[own], strict=True)))
+            len(set(zip(alone, both[in_class], strict=True)))
             == len(set(alone))
-            == len(set(both[own]))
+            == len(set(both[in_class]))
         )

@@ -23,26 +23,26 @@ from xocluster.cf import (
     variables_of,
 )
 from xocluster.errors import InputError
-from xocluster.parallel import (
-    decided,
-    elementwise,
-    is_lazy,
-    may_read,
-)
+from xocluster.parallel import decided, elementwise, is_lazy, may_read
 from xocluster.results import aligned
 
-GIVEN = "_variable"  # the name under which a DataArray joins the Dataset
-# An anomaly has varied values that are too cold, and is centred on 0 or often frozen.
-TOO_COLD, MOST_TOO_COLD, CENTRED = (-8.0, -4.0), 5, 0.25
-FROZEN, MOST_FROZEN = -3.0, 0.005
+ARRAY_NAME = "_variable"  # under which a DataArray joins the Dataset
+# Temperatures are an anomaly if they have many distinct values that are too cold for
+# water, and are also centred on 0 or often frozen.
+TOO_COLD = -4.0  # °C
+COLDEST_COUNTED = -8.0  # °C; fill values lie below it
+MOST_TOO_COLD = 5  # distinct values
+CENTRED = 0.25  # K, from 0 to the median
+FROZEN = -3.0  # °C
+MOST_FROZEN = 0.005  # of the values
 
 
-class Kind(NamedTuple):
-    """What the values are."""
+class VariableKind(NamedTuple):
+    """What a variable measures, which sets its units, its floor and its signs."""
 
     name: str
     units: str
-    least_change: float | None = None  # over 10 m, that is a contrast; None if unknown
+    least_change: float | None = None  # over 10 m, that counts; None if unknown
     normal: int = -1  # the sign of its usual change with depth
 
     def difference(self, power: int = 1) -> str:
@@ -53,7 +53,7 @@ class Kind(NamedTuple):
         if not re.fullmatch(r"[A-Za-z]+(-?\d)?( [A-Za-z]+(-?\d)?)*", units):
             return f"({units}){power}"
         terms = re.findall(r"([A-Za-z]+)(-?\d)?", units)
-        return " ".join(f"{unit}{int(own or 1) * power}" for unit, own in terms)
+        return " ".join(f"{unit}{int(n or 1) * power}" for unit, n in terms)
 
     @property
     def gradient_units(self) -> str:
@@ -62,9 +62,9 @@ class Kind(NamedTuple):
 
 
 # The least changes of these three alter density about equally.
-TEMPERATURE = Kind("temperature", "degree_C", 0.05)
-SALINITY = Kind("salinity", "1", 0.01, +1)
-DENSITY = Kind("density", "kg m-3", 0.01, +1)
+TEMPERATURE = VariableKind("temperature", "degree_C", 0.05)
+SALINITY = VariableKind("salinity", "1", 0.01, +1)
+DENSITY = VariableKind("density", "kg m-3", 0.01, +1)
 # Those of tracers are the same share of their range in the ocean, about 1 in 600.
 LEAST_SHARE = 1 / 600
 TRACERS = {
@@ -79,20 +79,20 @@ FAMILIES = {"temperature": TEMPERATURES, "salinity": SALINITIES}
 MEASURED = [quantity for quantity in QUANTITIES if quantity not in COORDINATES]
 
 
-class Clustered(NamedTuple):
-    """The values on the samples, and the resolver that knows where those lie."""
+class ClusteredVariable(NamedTuple):
+    """The values as they were read, on the caller's samples and not yet a `Field`."""
 
-    resolver: Resolver
+    resolver: Resolver  # knows where the samples lie
     values: xr.Variable
-    kind: Kind
+    kind: VariableKind
     measured: str  # what the resolver knows their source by
 
 
-def as_option(ds: xr.Dataset, variable: Any) -> Any:
+def name_if_held(ds: xr.Dataset, variable: Any) -> Any:
     """An array that is just one of the Dataset's variables, as its name."""
     is_array = isinstance(variable, xr.DataArray)
-    is_own = is_array and variable.variable is ds.variables.get(variable.name)
-    return variable.name if is_own else variable
+    is_in_dataset = is_array and variable.variable is ds.variables.get(variable.name)
+    return variable.name if is_in_dataset else variable
 
 
 def on_its_dimensions(ds: xr.Dataset, variable: Any) -> xr.Dataset:
@@ -108,17 +108,17 @@ def on_its_dimensions(ds: xr.Dataset, variable: Any) -> xr.Dataset:
 
 def read_clustered(
     ds: xr.Dataset, variable: str | xr.DataArray, names: Names | None
-) -> Clustered:
+) -> ClusteredVariable:
     """Read a quantity, a variable by its name, or an array as it stands."""
     if isinstance(variable, xr.DataArray):
         if variable.dtype.kind not in "fiub":
             raise InputError(f"variable holds {variable.dtype} values, not numbers.")
-        own = aligned(ds, "variable", variable, ds.sizes).to_base_variable()
-        own = own.astype(float) if own.dtype == bool else own
-        kind = _kind_of(str(variable.name), own)
-        kept = {k: v for k, v in own.attrs.items() if k == "cell_measures"}
-        ds = ds.assign({GIVEN: xr.Variable(own.dims, own.data, kept)})
-        return _as_it_stands(ds, GIVEN, kind, names)
+        array = aligned(ds, "variable", variable, ds.sizes).to_base_variable()
+        array = array.astype(float) if array.dtype == bool else array
+        kind = _kind_of(str(variable.name), array)
+        kept = {k: v for k, v in array.attrs.items() if k == "cell_measures"}
+        ds = ds.assign({ARRAY_NAME: xr.Variable(array.dims, array.data, kept)})
+        return _as_it_stands(ds, ARRAY_NAME, kind, names)
     if variable in ds.variables and variable not in FAMILIES:
         if (quantity := Finder(ds, [], None).quantity_of(variable)) is None:
             kind = _kind_of(variable, ds.variables[variable])
@@ -128,7 +128,7 @@ def read_clustered(
         resolver = Resolver(ds, TEMPERATURES[:1], names)
         water = map(resolver.variable, (SALINITIES[1], TEMPERATURES[2]))
         values = elementwise(gsw.sigma0, *water)
-        return Clustered(resolver, values, DENSITY, TEMPERATURES[2])
+        return ClusteredVariable(resolver, values, DENSITY, TEMPERATURES[2])
     if variable not in (*FAMILIES, *MEASURED):
         raise InputError(
             "variable must be 'temperature', 'salinity', 'density', another quantity "
@@ -145,52 +145,54 @@ def held_kind(resolver: Resolver, kinds: tuple[str, ...] = TEMPERATURES) -> str:
     return next((kind for kind in kinds if resolver.finder.find(kind)), kinds[0])
 
 
-def _read_quantity(resolver: Resolver, quantity: str, names: Names | None) -> Clustered:
+def _read_quantity(
+    resolver: Resolver, quantity: str, names: Names | None
+) -> ClusteredVariable:
     ds, units = resolver.ds, QUANTITIES[quantity].units
-    kind = Kind(quantity, units, *TRACERS.get(quantity, ()))
-    if quantity in (*TEMPERATURES, *SALINITIES):
-        kind = (
-            TEMPERATURE if quantity in TEMPERATURES else SALINITY._replace(units=units)
-        )
+    kind = VariableKind(quantity, units, *TRACERS.get(quantity, ()))
+    if quantity in TEMPERATURES:
+        kind = TEMPERATURE
+    elif quantity in SALINITIES:
+        kind = SALINITY._replace(units=units)
     source = resolver.finder.find(quantity) or ()
     is_anomaly = len(source) == 1 and _says_anomaly(source[0], ds.variables[source[0]])
-    passed = None
+    check = None
     if quantity in TEMPERATURES and source and not is_anomaly:
         raw = resolver.layout.place(unpacked(ds, source[0])).to_base_variable()
-        if not may_read(ds, raw):  # too late to read it otherwise
-            passed = decided(raw, partial(_require_water, source[0]))
-        elif is_lazy(raw) or np.fmin.reduce(raw.values, None, initial=0) < TOO_COLD[1]:
+        if not may_read(ds, raw):  # On dask input an anomaly can only be refused.
+            check = decided(raw, partial(_require_water, source[0]))
+        elif is_lazy(raw) or np.fmin.reduce(raw.values, None, initial=0) < TOO_COLD:
             is_anomaly = bool(decided(raw, _looks_like_anomaly).values)
     if is_anomaly:
-        own = _kind_of(source[0], ds.variables[source[0]])
-        kind = TEMPERATURE._replace(units="K") if quantity in TEMPERATURES else own
-        found = _as_it_stands(ds, source[0], kind, names, by_zeros=False)
-        found.resolver.used[quantity] = source[0]
-        return found
+        stated = _kind_of(source[0], ds.variables[source[0]])
+        kind = TEMPERATURE._replace(units="K") if quantity in TEMPERATURES else stated
+        anomaly = _as_it_stands(ds, source[0], kind, names, by_zeros=False)
+        anomaly.resolver.used[quantity] = source[0]
+        return anomaly
     values = resolver.variable(quantity)
-    if passed is not None:
-        values = elementwise(lambda own, _: own, values, passed)
-    return Clustered(resolver, values, kind, quantity)
+    if check is not None:  # The values wait for the check.
+        values = elementwise(lambda water, _: water, values, check)
+    return ClusteredVariable(resolver, values, kind, quantity)
 
 
 def _says_anomaly(name: str, variable: xr.Variable) -> bool:
-    said = [attribute(variable, key) for key in ("long_name", "units_metadata")]
-    return bool(re.search("anomal|: difference", " ".join([name, *said]).lower()))
+    texts = [attribute(variable, key) for key in ("long_name", "units_metadata")]
+    return bool(re.search("anomal|: difference", " ".join([name, *texts]).lower()))
 
 
 def _looks_like_anomaly(values: np.ndarray) -> int:
     """Whether temperatures run on below freezing, as neither water nor fills do."""
-    cold = values[(values < TOO_COLD[1]) & (values > TOO_COLD[0])]
+    cold = values[(values < TOO_COLD) & (values > COLDEST_COUNTED)]
     if len(np.unique(cold)) <= MOST_TOO_COLD:
         return 0
-    is_often_ice = np.mean((values < FROZEN) & (values > TOO_COLD[0])) > MOST_FROZEN
+    is_often_ice = np.mean((values < FROZEN) & (values > COLDEST_COUNTED)) > MOST_FROZEN
     return int(is_often_ice or abs(np.median(values)) < CENTRED)
 
 
 def _require_water(name: str, values: np.ndarray) -> int:
     if _looks_like_anomaly(values):
         raise InputError(
-            f"{name!r} has many values below {TOO_COLD[1]:g} °C, which no water has. "
+            f"{name!r} has many values below {TOO_COLD:g} °C, which no water has. "
             f"If it is an anomaly, set ds[{name!r}].attrs['units_metadata'] = "
             "'temperature: difference'. If not, mask those values."
         )
@@ -198,15 +200,19 @@ def _require_water(name: str, values: np.ndarray) -> int:
 
 
 def _as_it_stands(
-    ds: xr.Dataset, name: str, kind: Kind, names: Names | None, *, by_zeros: bool = True
-) -> Clustered:
+    ds: xr.Dataset,
+    name: str,
+    kind: VariableKind,
+    names: Names | None,
+    *,
+    by_zeros: bool = True,
+) -> ClusteredVariable:
     resolver = Resolver(ds, [], names, ds.variables[name].dims)
-    return Clustered(
-        resolver, resolver.unconverted(name, by_zeros=by_zeros), kind, name
-    )
+    values = resolver.unconverted(name, by_zeros=by_zeros)
+    return ClusteredVariable(resolver, values, kind, name)
 
 
-def _kind_of(name: str, variable: xr.Variable) -> Kind:
+def _kind_of(name: str, variable: xr.Variable) -> VariableKind:
     """What a variable is, by its units and its names."""
     units = attribute(variable, "units")
     words = f"{name} {attribute(variable, 'standard_name')}".lower()
@@ -215,11 +221,9 @@ def _kind_of(name: str, variable: xr.Variable) -> Kind:
         stated = conversion_for(units, QUANTITIES[quantity].conversions)
         return stated is not None and abs(stated.scale - 1) < 0.01
 
-    def is_named(kind: Kind, quantities: tuple[str, ...]) -> bool:
-        usual = (
-            each for quantity in quantities for each in conventional_names(quantity)
-        )
-        return kind.name in words or name.lower() in usual
+    def is_named(kind: VariableKind, quantities: tuple[str, ...]) -> bool:
+        is_usual = any(name.lower() in conventional_names(q) for q in quantities)
+        return is_usual or kind.name in words
 
     if re.search("sea_water_(potential_)?density|sigma|^(rho|dens)", words) and (
         re.fullmatch(r"(kg ?(/ ?m\W*3|m\W*-3))?", units)
@@ -230,4 +234,4 @@ def _kind_of(name: str, variable: xr.Variable) -> Kind:
         return TEMPERATURE._replace(units="K") if in_kelvin else TEMPERATURE
     if is_named(SALINITY, SALINITIES) and (not units or has_units_of(SALINITIES[0])):
         return SALINITY
-    return Kind("value", units or "1")
+    return VariableKind("value", units or "1")

@@ -1,4 +1,4 @@
-"""The separate layers that one structure has in each column."""
+"""Work down one column: a structure's layers, thinning, and the logistic fit."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from xocluster.kernels.compiling import kernel
 # above and below it, as that of mode water is.
 TROUGH = 0.75
 LONGEST_GAP = 20.0  # m; fine structure leaves shorter ones within a layer
+MOST_ITERATIONS = 200  # of a fit
+LEAST_POINTS = 4  # for a fit
 
 
 @kernel
@@ -18,7 +20,7 @@ def layer_maps(
     strongest: bool,
     wanted: int,
 ) -> np.ndarray:
-    """A layer's top, bottom, thickness, core depth and core strength; and the layers.
+    """A layer's top, bottom, thickness, core depth and strength; and the layer count.
 
     The layer is the `strongest`, or without a gradient the thickest; or else the one
     `wanted`, counted as Python does.
@@ -29,10 +31,8 @@ def layer_maps(
         n = _layers(inside[:, j, i], gradient[:, j, i], depth[:, j, i], below, layers)
         maps[5, j, i], chosen = n, wanted + n * (wanted < 0)
         for other in range(1, n if strongest else 0):
-            if (layers[other, 4], layers[other, 2]) > (
-                layers[chosen, 4],
-                layers[chosen, 2],
-            ):
+            best = layers[chosen, 4], layers[chosen, 2]
+            if (layers[other, 4], layers[other, 2]) > best:
                 chosen = other
         if 0 <= chosen < n:
             # A loop, since assigning a slice takes seconds to compile.
@@ -49,7 +49,10 @@ def _layers(
     below: np.ndarray,
     layers: np.ndarray,
 ) -> int:
-    """Fill a row of `layers` for each, with a strength of −1 if it has no gradient."""
+    """Fill a row of `layers` for each layer, and return their number.
+
+    A layer without a gradient has a strength of −1. `below` is working space.
+    """
     peak = 0.0
     for k in range(len(inside) - 1, -1, -1):
         if inside[k] and abs(gradient[k]) > peak:
@@ -63,10 +66,10 @@ def _layers(
         if not n or (k > last + 1 and depth[k] - depth[last] > LONGEST_GAP):
             layers[n, 0], layers[n, 4] = depth[k], -1
             n += 1
-        own, last = layers[n - 1], k
-        own[1], own[2] = depth[k], depth[k] - own[0]
-        if strength > own[4]:
-            own[3], own[4], above = depth[k], strength, max(above, strength)
+        layer, last = layers[n - 1], k
+        layer[1], layer[2] = depth[k], depth[k] - layer[0]
+        if strength > layer[4]:
+            layer[3], layer[4], above = depth[k], strength, max(above, strength)
     return n
 
 
@@ -80,20 +83,18 @@ def thinned(
     """
     result = np.full((2, len(offsets) - 1, width), np.nan)
     for row in range(len(offsets) - 1):
-        z, own = (
-            depth[offsets[row] : offsets[row + 1]],
-            values[offsets[row] : offsets[row + 1]],
-        )
+        samples = slice(offsets[row], offsets[row + 1])
+        z, profile = depth[samples], values[samples]
         place, first, count = -1, -np.inf, 0
         for k in _downward(z):
-            if np.isnan(z[k] + own[k]):
+            if np.isnan(z[k] + profile[k]):
                 continue
             if z[k] >= first + least:
                 place, first, count = place + 1, z[k], 0
                 result[:, row, place] = 0
             count += 1
             result[0, row, place] += (z[k] - result[0, row, place]) / count
-            result[1, row, place] += (own[k] - result[1, row, place]) / count
+            result[1, row, place] += (profile[k] - result[1, row, place]) / count
     return result
 
 
@@ -107,30 +108,26 @@ def _downward(depth: np.ndarray) -> np.ndarray:
     return np.arange(len(depth))
 
 
-MAX_STEPS = 200
-LEAST_POINTS = 4
-
-
 @kernel
 def fit_logistics(x: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarray:
     """For each row, the a, b and R² of y = 1/(1 + exp(−a(x − b))); NaNs are skipped.
 
-    `start` holds a first a and b for each row. Levenberg–Marquardt.
+    `start` holds a first a and b for each row. The method is Levenberg–Marquardt.
     """
     result = np.full((len(y), 3), np.nan)
     for row in range(len(y)):
         known = ~np.isnan(x[row] + y[row])
         if known.sum() < LEAST_POINTS:
             continue
-        own_x, own_y = x[row][known], y[row][known]
+        known_x, known_y = x[row][known], y[row][known]
         a, b, damping = start[row, 0], start[row, 1], 1e-3
-        cost, aa, ab, bb, along_a, along_b = _normal_equations(own_x, own_y, a, b)
-        for _ in range(MAX_STEPS):
+        cost, aa, ab, bb, along_a, along_b = _normal_equations(known_x, known_y, a, b)
+        for _ in range(MOST_ITERATIONS):
             first, second = aa * (1 + damping), bb * (1 + damping)
             determinant = first * second - ab * ab
             next_a = a + (second * along_a - ab * along_b) / determinant
             next_b = b + (first * along_b - ab * along_a) / determinant
-            trial = _normal_equations(own_x, own_y, next_a, next_b)
+            trial = _normal_equations(known_x, known_y, next_a, next_b)
             gain = cost - trial[0]
             if gain > 0:
                 a, b, damping = next_a, next_b, damping / 5
@@ -140,7 +137,7 @@ def fit_logistics(x: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarray
             if 0 < gain < 1e-12 * cost or damping > 1e8:
                 break
         result[row, 0], result[row, 1] = a, b
-        result[row, 2] = 1 - cost / (own_y.var() * len(own_y))
+        result[row, 2] = 1 - cost / (known_y.var() * len(known_y))
     return result
 
 
@@ -151,9 +148,9 @@ def _normal_equations(
     cost = aa = ab = bb = along_a = along_b = 0.0
     for i in range(len(x)):
         curve = 1 / (1 + np.exp(-a * (x[i] - b)))
-        error, slope = y[i] - curve, curve * (1 - curve)
+        residual, slope = y[i] - curve, curve * (1 - curve)
         by_a, by_b = slope * (x[i] - b), -slope * a
-        cost += error * error
+        cost += residual * residual
         aa, ab, bb = aa + by_a * by_a, ab + by_a * by_b, bb + by_b * by_b
-        along_a, along_b = along_a + by_a * error, along_b + by_b * error
+        along_a, along_b = along_a + by_a * residual, along_b + by_b * residual
     return cost, aa, ab, bb, along_a, along_b

@@ -1,4 +1,4 @@
-"""Contrasts and gradients on a lattice of (level, row, column)."""
+"""The contrast index on (level, row, column), and its strength about each column."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from xocluster.kernels.compiling import kernel, lean_kernel
 
 
 class Order(NamedTuple):
-    """The input's positions that put neighbours side by side, as results have them."""
+    """The input's positions that put neighbours side by side. Results are so sorted."""
 
     levels: np.ndarray
     rows: np.ndarray
@@ -32,25 +32,25 @@ def vertical_contrast(
     zigzags = np.zeros((len(rows), n_columns))
     # Row `step + k` holds the difference from level k to the next.
     changes = np.full((n_levels + 2 * step, n_columns), np.nan)
-    own, z = np.empty((n_levels, n_columns)), np.empty((n_levels, n_columns))
+    section, z = np.empty((n_levels, n_columns)), np.empty((n_levels, n_columns))
     is_level = depth.strides[1] == depth.strides[2] == 0
     for j, row in enumerate(rows):
-        _sorted_section(values, order, row, own)
+        _sorted_section(values, order, row, section)
         if j == 0 or not is_level:
             _sorted_section(depth, order, row, z)
         for k in range(n_levels - step):
-            upper, lower, top, bottom = own[k], own[k + step], z[k], z[k + step]
-            found = changes[step + k]
+            upper, lower, top, bottom = section[k], section[k + step], z[k], z[k + step]
+            down = changes[step + k]
             for i in range(n_columns):
                 scale = spacing / abs(bottom[i] - top[i]) if spacing else 1.0
                 change = (lower[i] - upper[i]) * scale
-                found[i] = change if abs(change) < np.inf else np.nan
+                down[i] = change if abs(change) < np.inf else np.nan
         for k in range(n_levels):
             above, below, beyond = changes[k], changes[k + step], changes[k + 2 * step]
-            found, greatest = index[k, j], zigzags[j]
+            means, greatest = index[k, j], zigzags[j]
             for i in range(n_columns):
                 a, b = above[i] ** 2, below[i] ** 2
-                found[i] = ((a if a == a else b) + (b if b == b else a)) / 2
+                means[i] = ((a if a == a else b) + (b if b == b else a)) / 2
             beside = below[1] if n_columns > 1 else 0.0
             for i in range(n_columns):
                 a, b, c = above[i], below[i], beyond[i]
@@ -90,8 +90,10 @@ def lateral_contrast(
     n_levels, n_rows, n_columns = values.shape
     index = np.empty(values.shape, dtype=np.float32)
     for k, j, i in np.ndindex(values.shape):
-        own, total, count = np.float64(values[k, j, i]), 0.0, 0
-        for row in range(j - step, j + step + 1 if own == own else j - step, step):
+        centre, total, count = np.float64(values[k, j, i]), 0.0, 0
+        for row in range(
+            j - step, j + step + 1 if centre == centre else j - step, step
+        ):
             for near in range(i - step, i + step + 1, step):
                 column = near % n_columns if wraps else near
                 if not (0 <= row < n_rows and 0 <= column < n_columns):
@@ -106,7 +108,7 @@ def lateral_contrast(
                     if not 0 <= level < n_levels or (level, row, near) == (k, j, i):
                         continue
                     other = np.float64(values[level, row, column])
-                    change = lateral if spacing else other - own
+                    change = lateral if spacing else other - centre
                     if spacing and level != k:
                         apart = abs(depth[level, row, column] - depth[k, row, column])
                         change += (other - values[k, row, column]) * spacing / apart
@@ -128,19 +130,22 @@ def _lateral(
     column: int,
     west: int,
 ) -> float:
-    """The scaled difference to a neighbour at the same depth, by way of a corner."""
-    own, z, south = np.float64(values[k, j, i]), depth[k, j, i], min(j, row)
+    """The scaled difference to a neighbour at the same depth.
+
+    That to a diagonal one is the mean of the two ways round the corner.
+    """
+    centre, z, south = np.float64(values[k, j, i]), depth[k, j, i], min(j, row)
     far = _at_depth(values, depth, k, row, column, z)
     if row == j:
-        return (far - own) * scales[1, j, west]
+        return (far - centre) * scales[1, j, west]
     if column == i:
-        return (far - own) * scales[0, south, i]
+        return (far - centre) * scales[0, south, i]
     corner = _at_depth(values, depth, k, j, column, z)
-    one = (corner - own) * scales[1, j, west] + (far - corner) * scales[
-        0, south, column
-    ]
+    one = (corner - centre) * scales[1, j, west]
+    one += (far - corner) * scales[0, south, column]
     corner = _at_depth(values, depth, k, row, i, z)
-    other = (corner - own) * scales[0, south, i] + (far - corner) * scales[1, row, west]
+    other = (corner - centre) * scales[0, south, i]
+    other += (far - corner) * scales[1, row, west]
     return other if one != one else (one if other != other else (one + other) / 2)
 
 
@@ -163,9 +168,8 @@ def _at_depth(
     share = max((z - top) / (bottom - top), 0.0)  # the top level reaches the surface
     if not share <= 1:
         return np.nan
-    return (1 - share) * values[upper, row, column] + share * values[
-        upper + 1, row, column
-    ]
+    above, below = values[upper, row, column], values[upper + 1, row, column]
+    return (1 - share) * above + share * below
 
 
 @kernel
@@ -176,17 +180,16 @@ def vertical_gradient(
     levels, rows, columns = order
     result = np.empty((len(levels), len(rows), len(columns)), dtype=np.float32)
     for k in range(len(levels)):
-        own = levels[k]
+        level = levels[k]
         upper, lower = levels[max(k - 1, 0)], levels[min(k + 1, len(levels) - 1)]
         for j, row in enumerate(rows):
             for i, column in enumerate(columns):
-                above = own if np.isnan(values[upper, row, column]) else upper
-                below = own if np.isnan(values[lower, row, column]) else lower
+                above = level if np.isnan(values[upper, row, column]) else upper
+                below = level if np.isnan(values[lower, row, column]) else lower
                 change = values[below, row, column] - values[above, row, column]
-                change += 0 * values[own, row, column]
-                result[k, j, i] = change / (
-                    depth[below, row, column] - depth[above, row, column]
-                )
+                change += 0 * values[level, row, column]  # NaN if the cell is missing
+                apart = depth[below, row, column] - depth[above, row, column]
+                result[k, j, i] = change / apart
     return result
 
 
@@ -197,46 +200,46 @@ def gradient_classes(
     """One of three `classes` for each cell, as `vertical_gradient` is −, 0 or +."""
     levels, rows, columns = order
     result = np.empty((len(levels), len(rows), len(columns)), dtype=np.int8)
-    falling, level, rising = classes[0], classes[1], classes[2]
+    falling, even, rising = classes[0], classes[1], classes[2]
     section = np.empty((len(levels), len(columns)))
     for j, row in enumerate(rows):
         _sorted_section(values, order, row, section)
         for k in range(len(levels)):
             upper, lower = section[max(k - 1, 0)], section[min(k + 1, len(levels) - 1)]
-            middle, found = section[k], result[k, j]
+            middle, row_classes = section[k], result[k, j]
             for i in range(len(columns)):
-                above, own, below = upper[i], middle[i], lower[i]
-                rise = (below if below == below else own) - (
-                    above if above == above else own
-                )
-                found[i] = (
-                    level
-                    + (rise > 0) * (rising - level)
-                    + (rise < 0) * (falling - level)
-                )
+                above, centre, below = upper[i], middle[i], lower[i]
+                above = above if above == above else centre
+                below = below if below == below else centre
+                rise = below - above
+                shift = (rise > 0) * (rising - even) + (rise < 0) * (falling - even)
+                row_classes[i] = even + shift
     return result
 
 
 @kernel
 def column_extremes(index: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each column's count of indices, its least, and its greatest with a class."""
-    found = np.zeros((3, *index.shape[1:]), dtype=np.float32)
-    found[1] = np.inf
+    extremes = np.zeros((3, *index.shape[1:]), dtype=np.float32)
+    extremes[1] = np.inf
     for k, j in np.ndindex(index.shape[:2]):
-        counts, least, greatest = found[0, j], found[1, j], found[2, j]
+        counts, least, greatest = extremes[0, j], extremes[1, j], extremes[2, j]
         for i in range(index.shape[2]):
-            own = index[k, j, i]
-            counts[i] += own == own
-            least[i] = own if own < least[i] else least[i]
-            is_greater = (classes[k, j, i] > 0) & (own > greatest[i])
-            greatest[i] = own if is_greater else greatest[i]
-    return found
+            value = index[k, j, i]
+            counts[i] += value == value
+            least[i] = value if value < least[i] else least[i]
+            is_greater = (classes[k, j, i] > 0) & (value > greatest[i])
+            greatest[i] = value if is_greater else greatest[i]
+    return extremes
 
 
 def smoothed(places: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted means of `values` about each place; both are on (channel, place).
 
     `places` are on (axis, place), in steps of the mesh. The Gaussian is 1.15 wide.
+    Values are shared among the nodes of a cubic mesh that is fixed to the Earth,
+    blurred there, and read back. So the cost is linear in the places, and a place's
+    result does not depend on how its file is cut, beyond a few widths.
     """
     places = places - np.floor(places.min(axis=1, keepdims=True))
     shape = places.max(axis=1).astype(int) + 2
@@ -262,9 +265,9 @@ def _share_out(
             continue
         _nodes_around(shape, places, n, nodes, shares)
         for channel in range(mesh.shape[1]):
-            own = weights[n] * (values[channel, n] if channel < len(values) else 1)
+            weighted = weights[n] * (values[channel, n] if channel < len(values) else 1)
             for corner in range(8):
-                mesh[nodes[corner], channel] += shares[corner] * own
+                mesh[nodes[corner], channel] += shares[corner] * weighted
 
 
 @kernel
@@ -292,10 +295,7 @@ def _nodes_around(
     """The eight nodes around one place, and each one's share of it."""
     x, y, z = places[0, n], places[1, n], places[2, n]
     for corner in range(8):
-        a, b, c = (
-            int(x) + (corner & 1),
-            int(y) + (corner >> 1 & 1),
-            int(z) + (corner >> 2),
-        )
+        a, b = int(x) + (corner & 1), int(y) + (corner >> 1 & 1)
+        c = int(z) + (corner >> 2)
         nodes[corner] = (a * shape[1] + b) * shape[2] + c
         shares[corner] = (1 - abs(x - a)) * (1 - abs(y - b)) * (1 - abs(z - c))

@@ -15,7 +15,8 @@ from xocluster.kernels.union_find import find_root
 
 NOISE = -1
 # One integer counts both classes, the second in its upper half.
-CLASS_BITS, CLASS_MASK = 32, 2**32 - 1
+CLASS_BITS = 32
+CLASS_MASK = 2**CLASS_BITS - 1
 
 
 class Reach(NamedTuple):
@@ -28,81 +29,74 @@ class Reach(NamedTuple):
 
 
 def reach_of_pairs(
-    own: np.ndarray,
+    line: np.ndarray,
     other: np.ndarray,
     squared: np.ndarray,
     n_lines: int,
     eps: float,
     wraps: bool,
 ) -> Reach:
-    """From pairs of lines, by rising `own`, and their squared distances."""
+    """From pairs of lines, by rising `line`, and their squared distances."""
     widths = np.sqrt(np.maximum(eps**2 - squared, 0) + 1e-9).astype(np.int32)
-    starts = np.searchsorted(own, np.arange(n_lines + 1))
+    starts = np.searchsorted(line, np.arange(n_lines + 1))
     return Reach(starts, other.astype(np.int32), widths, wraps)
 
 
 def grid_reach(n_levels: int, n_rows: int, eps: float, wraps: bool) -> Reach:
     """For the rows of a grid, level by level."""
-    down, north = np.mgrid[-int(eps) : int(eps) + 1, -int(eps) : int(eps) + 1].reshape(
-        2, -1
-    )
-    squared = down**2 + north**2
-    down, north, squared = (
-        each[squared <= eps**2 + 1e-9] for each in (down, north, squared)
-    )
-    level, row = np.divmod(
-        np.arange(n_levels * n_rows, dtype=np.int32)[:, None], n_rows
-    )
-    inside = (
-        (-level <= down)
-        & (down < n_levels - level)
-        & (-row <= north)
-        & (north < n_rows - row)
-    )
-    own, offset = np.nonzero(inside)
-    other = own + (down * n_rows + north)[offset]
-    return reach_of_pairs(own, other, squared[offset], n_levels * n_rows, eps, wraps)
+    shifts = np.mgrid[-int(eps) : int(eps) + 1, -int(eps) : int(eps) + 1].reshape(2, -1)
+    down, north = shifts[:, (shifts**2).sum(axis=0) <= eps**2 + 1e-9]
+    n_lines, squared = n_levels * n_rows, down**2 + north**2
+    level, row = np.divmod(np.arange(n_lines, dtype=np.int32)[:, None], n_rows)
+    inside = (-level <= down) & (down < n_levels - level)
+    inside &= (-row <= north) & (north < n_rows - row)
+    line, shift = np.nonzero(inside)
+    other = line + (down * n_rows + north)[shift]
+    return reach_of_pairs(line, other, squared[shift], n_lines, eps, wraps)
 
 
 @kernel
-def core_points(chosen: np.ndarray, reach: Reach, min_points: int) -> np.ndarray:
+def core_points(classes: np.ndarray, reach: Reach, min_points: int) -> np.ndarray:
     """The classes of points with `min_points` of their own class within reach."""
-    n_lines, length = chosen.shape
-    cores, counts = np.zeros_like(chosen), np.empty(length, dtype=np.int64)
-    is_used = np.array([chosen[line].any() for line in range(n_lines)])
+    n_lines, length = classes.shape
+    cores, counts = np.zeros_like(classes), np.empty(length, dtype=np.int64)
+    is_used = np.array([classes[line].any() for line in range(n_lines)])
     for line in range(n_lines):
         if not is_used[line]:
             continue
         counts[:] = 0
         for pair in range(reach.starts[line], reach.starts[line + 1]):
-            other, width = chosen[reach.lines[pair]], reach.widths[pair]
+            if not is_used[reach.lines[pair]]:
+                continue
+            other, width = classes[reach.lines[pair]], reach.widths[pair]
             # Round a short ring, no point may be met twice.
             back = min(width, (length - 1) // 2 if reach.wraps else length - 1)
             ahead = min(width, length // 2 if reach.wraps else length - 1)
-            for shift in range(
-                -back, ahead + 1 if is_used[reach.lines[pair]] else -back
-            ):
+            for shift in range(-back, ahead + 1):
                 cut = shift % length
                 if shift >= 0 or reach.wraps:
                     _add(counts[: length - cut], other[cut:])
                 if shift < 0 or reach.wraps:
                     _add(counts[length - cut :], other[:cut])
         for i in range(length):
-            own = chosen[line, i]
-            count = counts[i] >> CLASS_BITS if own == 2 else counts[i] & CLASS_MASK
-            cores[line, i] = own if count >= min_points else 0
+            is_second = classes[line, i] == 2
+            count = counts[i] >> CLASS_BITS if is_second else counts[i] & CLASS_MASK
+            cores[line, i] = classes[line, i] * (count >= min_points)
     return cores
 
 
 @kernel
-def _add(counts: np.ndarray, chosen: np.ndarray) -> None:
+def _add(counts: np.ndarray, classes: np.ndarray) -> None:
     for i in range(len(counts)):
-        counts[i] += (chosen[i] & 1) + ((chosen[i] & 2) << (CLASS_BITS - 1))
+        counts[i] += (classes[i] & 1) + ((classes[i] & 2) << (CLASS_BITS - 1))
 
 
 @kernel
 def link_cores(cores: np.ndarray, reach: Reach) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each run of core points, else `NOISE`; and its cluster's first."""
+    """Each point's run of core points, or `NOISE`; and each run's cluster.
+
+    A cluster is known by its first run.
+    """
     n_lines, length = cores.shape
     runs, starts = _number_runs(cores)
     spans = _spans(cores, runs, starts[-1])
@@ -161,14 +155,14 @@ def _link_lines(
 ) -> None:
     """Join the runs of two lines that come within `width`, once one is shifted."""
     first, end = starts[other], starts[other + 1]
-    for own in range(starts[line], starts[line + 1]):
-        while first < end and spans[first, 1] + shift < spans[own, 0] - width:
+    for run in range(starts[line], starts[line + 1]):
+        while first < end and spans[first, 1] + shift < spans[run, 0] - width:
             first += 1
-        for run in range(first, end):
-            if spans[run, 0] + shift > spans[own, 1] + width:
+        for other_run in range(first, end):
+            if spans[other_run, 0] + shift > spans[run, 1] + width:
                 break
-            if spans[run, 2] == spans[own, 2]:
-                a, b = find_root(parent, own), find_root(parent, run)
+            if spans[other_run, 2] == spans[run, 2]:
+                a, b = find_root(parent, run), find_root(parent, other_run)
                 parent[max(a, b)] = min(a, b)
 
 
@@ -183,13 +177,13 @@ def renumber(labels: np.ndarray, numbers: np.ndarray) -> None:
 
 @kernel
 def attach_borders(
-    labels: np.ndarray, chosen: np.ndarray, cores: np.ndarray, reach: Reach
+    labels: np.ndarray, classes: np.ndarray, cores: np.ndarray, reach: Reach
 ) -> None:
-    """Give each other chosen point the lowest label of the core points in reach."""
+    """Give every other candidate the lowest label of the core points in reach."""
     n_lines, length = labels.shape
     for line in range(n_lines):
         for i in range(length):
-            if not chosen[line, i] or cores[line, i]:
+            if not classes[line, i] or cores[line, i]:
                 continue
             for pair in range(reach.starts[line], reach.starts[line + 1]):
                 other, width = reach.lines[pair], reach.widths[pair]
@@ -199,15 +193,13 @@ def attach_borders(
                             continue
                         near %= length
                     label = labels[other, near]
-                    if (
-                        cores[other, near] == chosen[line, i]
-                        and not 0 <= labels[line, i] <= label
-                    ):
+                    is_alike = cores[other, near] == classes[line, i]
+                    if is_alike and not 0 <= labels[line, i] <= label:
                         labels[line, i] = label
 
 
 @kernel
-def tally(
+def volumes_and_counts(
     labels: np.ndarray, n_labels: int, thickness: np.ndarray, areas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each label's volume and number of cells, on a lattice of three dimensions."""
