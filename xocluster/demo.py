@@ -70,7 +70,7 @@ DEMOS = {
         xoc.samples.reservoir_ages,
         _regions,
         "regions",
-        ["n_cells", "mean_age", "parent"],
+        ["n_samples", "mean_age", "parent"],
         ("map", "series"),
     ),
 }

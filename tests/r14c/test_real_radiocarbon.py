@@ -57,7 +57,7 @@ def test_mesmos_two_runs_overlap(folder):
     assert xoc.match_labels(second, first).overlap == pytest.approx(0.977, abs=0.01)
     table = runs[0].r14c.summary(first)
     np.testing.assert_allclose(
-        table.area / table.n_cells, 4 * np.pi * 6371e3**2 / 36**2, rtol=1e-6
+        table.area / table.n_samples, 4 * np.pi * 6371e3**2 / 36**2, rtol=1e-6
     )
     with pytest.warns(xoc.DataWarning, match="equilibrium"):
         runs[0].r14c.cluster(n_clusters=4, normalize="shape")

@@ -1,29 +1,35 @@
 """The public methods of ``Dataset.r14c``."""
 
-import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, get_args
+from types import EllipsisType
+from typing import TYPE_CHECKING, get_args
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import Names
 from xocluster.errors import InputError
-from xocluster.io import MEAN_LIFE
-from xocluster.options import (
-    flag,
-    interval,
-    non_negative_number,
-    one_of,
-    or_none,
-    positive_number,
-    whole_number,
+from xocluster.options import one_of, or_none, positive_number
+from xocluster.r14c import plots
+from xocluster.r14c.ages import reservoir_age
+from xocluster.r14c.curves import curves
+from xocluster.r14c.dating.measurements import Curve
+from xocluster.r14c.options import (
+    ELBOW_COUNTS,
+    METHOD,
+    Algorithm,
+    BinningOptions,
+    CentralSeries,
+    CurveOptions,
+    Normalization,
+    Options,
+    PlotKind,
+    ReservoirAgeOptions,
+    Weighting,
 )
-from xocluster.r14c import ages, curves, plots
-from xocluster.r14c.options import CANDIDATES, METHOD, Options
-from xocluster.r14c.plots import PlotKind
-from xocluster.r14c.records import TIME_RANGE, Bins, binned
+from xocluster.r14c.records import binned
 from xocluster.r14c.regions import cluster, features, summary
-from xocluster.r14c.series import LONGEST_GAP, find_cells
+from xocluster.r14c.series import find_field
 from xocluster.results import Accessor
 
 if TYPE_CHECKING:
@@ -35,9 +41,7 @@ class R14cAccessor(Accessor):
     """Find regions whose radiocarbon reservoir ages vary together, and date with them.
 
     The Dataset needs ``reservoir_age``, or Δ¹⁴C or DI¹⁴C with the atmosphere's Δ¹⁴C;
-    :meth:`reservoir_age` gives the first from any other atmosphere. Every method
-    takes ``names``, which maps quantities to variables. Those that take ``labels``
-    take the result of :meth:`cluster`, or the name of the variable that holds it.
+    :meth:`reservoir_age` gives the first from any other atmosphere.
 
     Runs that are joined along a dimension such as ``member`` or ``run`` are an
     ensemble. Calls use their mean, and :meth:`curve` adds their spread to its error.
@@ -47,10 +51,10 @@ class R14cAccessor(Accessor):
     def reservoir_age(
         self,
         *,
-        atmosphere: Any = None,
-        mean_life: float = MEAN_LIFE,
-        standard_ratio: float = 1.0,
-        fractionated: bool | None = None,
+        atmosphere: ArrayLike | str | xr.Dataset | None = None,
+        mean_life: float = ReservoirAgeOptions.mean_life,
+        standard_ratio: float = ReservoirAgeOptions.standard_ratio,
+        fractionated: bool | None = ReservoirAgeOptions.fractionated,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
@@ -89,23 +93,19 @@ class R14cAccessor(Accessor):
         >>> round(float(xr.Dataset({"d14c": -50.0}).r14c.reservoir_age(atmosphere=0)))
         424
         """
-        mean_life = positive_number("mean_life", mean_life)
-        standard_ratio = positive_number("standard_ratio", standard_ratio)
-        fractionated = or_none(flag)("fractionated", fractionated)
-        return ages.reservoir_age(
-            self._ds, atmosphere, mean_life, standard_ratio, fractionated, names
-        )
+        options = ReservoirAgeOptions(mean_life, standard_ratio, fractionated)
+        return reservoir_age(self._ds, atmosphere, options, names)
 
     @METHOD.call
     def binned(
         self,
         *,
         records: xr.DataArray | str = "record",
-        atmosphere: xr.Dataset | str | os.PathLike | None = None,
-        time_range: tuple[float, float] = TIME_RANGE,
-        step: float = 500,
-        min_count: int = 6,
-        max_gap: float = LONGEST_GAP,
+        atmosphere: Curve | None = None,
+        time_range: tuple[float, float] = BinningOptions.time_range,
+        step: float = BinningOptions.step,
+        min_count: int = BinningOptions.min_count,
+        max_gap: float = BinningOptions.max_gap,
         names: Names | None = None,
     ) -> xr.Dataset:
         """Put irregular proxy records on common steps, ready for :meth:`cluster`.
@@ -137,7 +137,7 @@ class R14cAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            On (``site``, ``calendar_age``): ``reservoir_age``, and its
+            On (``site``, ``calendar_age``): ``reservoir_age``, and its standard error
             ``reservoir_age_error`` if the dates have errors; ``n_in_bin``; and
             ``bridged``, where it was interpolated. ``n_dates`` counts each record's.
 
@@ -149,21 +149,16 @@ class R14cAccessor(Accessor):
         >>> core.r14c.binned(time_range=(5000, 6500), min_count=2).reservoir_age.values
         array([[400., 500., 600.,  nan]])
         """
-        bins = Bins(
-            interval("time_range", time_range),
-            positive_number("step", step),
-            whole_number("min_count", min_count, least=1),
-            non_negative_number("max_gap", max_gap),
-        )
-        return binned(self._ds, records, atmosphere, bins, names)
+        options = BinningOptions(time_range, step, min_count, max_gap)
+        return binned(self._ds, records, atmosphere, options, names)
 
     @METHOD.call
     def features(
         self,
         *,
-        normalize: str | None = None,
-        depth_range: tuple[float, float] | None = None,
-        max_gap: float | None = None,
+        normalize: Normalization | None = Options.normalize,
+        depth_range: tuple[float, float] | None = Options.depth_range,
+        max_gap: float | None = Options.max_gap,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
@@ -172,14 +167,11 @@ class R14cAccessor(Accessor):
         Parameters
         ----------
         normalize : {None, "anomaly", "shape"}
-            Cluster the ages; or those less each cell's mean; or their z-scores.
+            Use the ages themselves, those less each cell's mean, or their z-scores.
         depth_range : (float, float), optional
             Average over these depths, in metres. By default, use the top level.
         max_gap : float, optional
-            Missing ages are interpolated between ones that are at most this many years
-            apart: by default, across two missing steps and up to 2,000 years. Cells
-            with a longer gap are left out; records are compared on the times that they
-            share.
+            The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -193,23 +185,23 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.features(normalize="shape").dims
         ('calendar_age', 'latitude', 'longitude')
         """
-        options = Options(normalize, depth_range, max_gap=max_gap)
-        return features.features(find_cells(self._ds, options, names), options)
+        options = Options(normalize=normalize, depth_range=depth_range, max_gap=max_gap)
+        return features.features(find_field(self._ds, options, names), options)
 
     @METHOD.call
     def cluster(
         self,
         *,
-        n_clusters: int | None = None,
-        method: str = Options.method,
-        normalize: str | None = None,
+        n_clusters: int | None = Options.n_clusters,
+        method: Algorithm = Options.method,
+        normalize: Normalization | None = Options.normalize,
         within: xr.DataArray | str | None = None,
-        weights: str | None = Options.weights,
+        weights: Weighting | None = Options.weights,
         connected: bool = Options.connected,
-        depth_range: tuple[float, float] | None = None,
-        max_gap: float | None = None,
+        depth_range: tuple[float, float] | None = Options.depth_range,
+        max_gap: float | None = Options.max_gap,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.DataArray:
         """Label each cell or record with its region.
@@ -220,9 +212,9 @@ class R14cAccessor(Accessor):
             By default, the greatest number up to 24 at which every region stands
             clear of the rest; if there is none, the elbow of the inertia from 2 to 10.
         method : {"kmedoids", "kmeans", "ward"}
-            All use Euclidean distances between series.
+            k-medoids, k-means or Ward's tree, on Euclidean distances between series.
         normalize : {None, "anomaly", "shape"}
-            Cluster the ages; or those less each cell's mean; or their z-scores.
+            Use the ages themselves, those less each cell's mean, or their z-scores.
         within : xarray.DataArray or str, optional
             Labels whose regions are each parted in turn, into `n_clusters`.
         weights : {"area", None}
@@ -263,30 +255,29 @@ class R14cAccessor(Accessor):
         12
         """
         options = Options(
-            normalize,
-            depth_range,
-            weights,
-            method,
-            seed,
-            n_clusters,
-            connected,
-            max_gap,
+            n_clusters=n_clusters,
+            method=method,
+            normalize=normalize,
+            weights=weights,
+            connected=connected,
+            depth_range=depth_range,
+            max_gap=max_gap,
+            seed=seed,
         )
-        cells = find_cells(self._ds, options, names)
-        return cluster.cluster(cells, options, within)
+        return cluster.cluster(find_field(self._ds, options, names), options, within)
 
     @METHOD.call
     def sweep(
         self,
         *,
-        n_clusters: Iterable[int] | int = CANDIDATES,
-        method: str = Options.method,
-        normalize: str | None = None,
-        weights: str | None = Options.weights,
-        depth_range: tuple[float, float] | None = None,
-        max_gap: float | None = None,
+        n_clusters: Iterable[int] | int = ELBOW_COUNTS,
+        method: Algorithm = Options.method,
+        normalize: Normalization | None = Options.normalize,
+        weights: Weighting | None = Options.weights,
+        depth_range: tuple[float, float] | None = Options.depth_range,
+        max_gap: float | None = Options.max_gap,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Score what :meth:`cluster` would find at each number of regions.
@@ -296,19 +287,15 @@ class R14cAccessor(Accessor):
         n_clusters : list of int, or int
             The numbers of regions to try.
         method : {"kmedoids", "kmeans", "ward"}
-            All use Euclidean distances between series.
+            k-medoids, k-means or Ward's tree, on Euclidean distances between series.
         normalize : {None, "anomaly", "shape"}
-            Cluster the ages; or those less each cell's mean; or their z-scores.
+            Use the ages themselves, those less each cell's mean, or their z-scores.
         weights : {"area", None}
-            None counts every cell alike, as the paper does. Records have no area, so
-            they always do.
+            Cells count by their area, or all alike, as in :meth:`cluster`.
         depth_range : (float, float), optional
             Average over these depths, in metres. By default, use the top level.
         max_gap : float, optional
-            Missing ages are interpolated between ones that are at most this many years
-            apart: by default, across two missing steps and up to 2,000 years. Cells
-            with a longer gap are left out; records are compared on the times that they
-            share.
+            The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -331,19 +318,24 @@ class R14cAccessor(Accessor):
         4
         """
         options = Options(
-            normalize, depth_range, weights, method, seed, max_gap=max_gap
+            method=method,
+            normalize=normalize,
+            weights=weights,
+            depth_range=depth_range,
+            max_gap=max_gap,
+            seed=seed,
         )
         counts = Options.sweeping("n_clusters", n_clusters)
-        return cluster.sweep(find_cells(self._ds, options, names), options, counts)
+        return cluster.sweep(find_field(self._ds, options, names), options, counts)
 
     @METHOD.call
     def linkage(
         self,
         *,
-        normalize: str | None = None,
-        weights: str | None = Options.weights,
-        depth_range: tuple[float, float] | None = None,
-        max_gap: float | None = None,
+        normalize: Normalization | None = Options.normalize,
+        weights: Weighting | None = Options.weights,
+        depth_range: tuple[float, float] | None = Options.depth_range,
+        max_gap: float | None = Options.max_gap,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -352,17 +344,13 @@ class R14cAccessor(Accessor):
         Parameters
         ----------
         normalize : {None, "anomaly", "shape"}
-            Cluster the ages; or those less each cell's mean; or their z-scores.
+            Use the ages themselves, those less each cell's mean, or their z-scores.
         weights : {"area", None}
-            None counts every cell alike, as the paper does. Records have no area, so
-            they always do.
+            Cells count by their area, or all alike, as in :meth:`cluster`.
         depth_range : (float, float), optional
             Average over these depths, in metres. By default, use the top level.
         max_gap : float, optional
-            Missing ages are interpolated between ones that are at most this many years
-            apart: by default, across two missing steps and up to 2,000 years. Cells
-            with a longer gap are left out; records are compared on the times that they
-            share.
+            The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -384,9 +372,12 @@ class R14cAccessor(Accessor):
         4
         """
         options = Options(
-            normalize, depth_range, weights, method="ward", max_gap=max_gap
+            normalize=normalize,
+            weights=weights,
+            depth_range=depth_range,
+            max_gap=max_gap,
         )
-        return cluster.linkage(find_cells(self._ds, options, names), options)
+        return cluster.linkage(find_field(self._ds, options, names), options)
 
     @METHOD.call
     def summary(
@@ -412,10 +403,10 @@ class R14cAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            ``n_samples`` (or ``n_cells``), ``area`` (m²), ``mean_age`` (years), any
-            ``parent``, and
-            ``medoid_latitude`` and ``medoid_longitude``. Through time, in years: the
-            ``medoid``'s ages, their mean ``centroid``, and the ``spread`` about it.
+            ``n_samples``, which counts cells or records; ``area`` (m²); ``mean_age``
+            (years); any ``parent``; ``medoid_latitude`` and ``medoid_longitude``.
+            Through time, in years: the ``medoid``'s ages, the region's mean
+            ``centroid``, and the ``spread`` of its cells about that.
             ``bridged_share`` is the share of those ages that was interpolated.
 
         Examples
@@ -424,7 +415,7 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.summary("true_region").medoid.dims
         ('cluster', 'calendar_age')
         """
-        return summary.summary(summary.join_regions(self._ds, labels, names))
+        return summary.summary(summary.join_labels(self._ds, labels, names))
 
     @METHOD.call
     def offsets(
@@ -461,20 +452,19 @@ class R14cAccessor(Accessor):
         Examples
         --------
         >>> import xocluster as xoc
-        >>> found = xoc.samples.reservoir_ages().r14c.offsets("true_region")
-        >>> found.reference.values.tolist()
+        >>> offsets = xoc.samples.reservoir_ages().r14c.offsets("true_region")
+        >>> offsets.reference.values.tolist()
         ['global_mean', 'region_medoid']
         """
-        return summary.offsets(
-            summary.join_regions(self._ds, labels, names, regrid=True)
-        )
+        regions = summary.join_labels(self._ds, labels, names, regrid=True)
+        return summary.offsets(regions)
 
     @METHOD.call
     def locate(
         self,
         labels: xr.DataArray | str,
-        latitude: Any,
-        longitude: Any,
+        latitude: ArrayLike,
+        longitude: ArrayLike,
         *,
         max_distance: float | None = None,
         names: Names | None = None,
@@ -510,18 +500,18 @@ class R14cAccessor(Accessor):
         0
         """
         reach = or_none(positive_number)("max_distance", max_distance)
-        found = summary.join_regions(self._ds, labels, names)
-        return summary.locate(found, latitude, longitude, reach)
+        regions = summary.join_labels(self._ds, labels, names)
+        return summary.locate(regions, latitude, longitude, reach)
 
     @METHOD.call
     def curve(
         self,
         labels: xr.DataArray | str | None = None,
-        cluster: Any = ...,
+        cluster: ArrayLike | EllipsisType | None = ...,
         *,
-        atmosphere: xr.Dataset | str | os.PathLike,
-        series: str = "medoid",
-        mean_life: float | None = None,
+        atmosphere: Curve,
+        series: CentralSeries = CurveOptions.series,
+        mean_life: float | None = CurveOptions.mean_life,
         extra_error: float | xr.DataArray = 0,
         names: Names | None = None,
         progress: bool | None = None,
@@ -534,7 +524,7 @@ class R14cAccessor(Accessor):
 
         Parameters
         ----------
-        labels : xarray.DataArray or str
+        labels : xarray.DataArray or str, optional
             The result of :meth:`cluster`, or the name of the variable that holds it.
         cluster : int, list, xarray.DataArray or None
             The region's number; or several, such as :meth:`locate` gives, for a curve
@@ -548,7 +538,7 @@ class R14cAccessor(Accessor):
             That of the Dataset's own reservoir ages, unless their attrs give it. Ages
             are converted to the conventional 8033 years.
         extra_error : float or xarray.DataArray
-            Your own standard deviation, such as for the model's faults, in years: one
+            A further standard error, such as for the model's faults, in years: one
             number, or several along ``calendar_age``. It is added in quadrature.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
@@ -571,20 +561,16 @@ class R14cAccessor(Accessor):
         >>> float(run.r14c.curve("true_region", 0, atmosphere=air).calendar_age.min())
         10000.0
         """
-        if labels is not None and cluster is ...:
+        options = CurveOptions(series, mean_life)
+        if labels is None:
+            if cluster is not ... and cluster is not None:
+                raise InputError("A region's curve needs the labels from cluster().")
+            regions, cluster = summary.whole_ocean(self._ds, names), None
+        elif cluster is ...:
             raise InputError("Give cluster: a region's number, or None for the globe.")
-        if labels is None and cluster is not ... and cluster is not None:
-            raise InputError("A region's curve needs the labels that cluster() gave.")
-        return curves.curves(
-            summary.whole_ocean(self._ds, names)
-            if labels is None
-            else summary.join_regions(self._ds, labels, names),
-            None if labels is None else cluster,
-            atmosphere,
-            one_of("series", series, ("medoid", "centroid")),
-            or_none(positive_number)("mean_life", mean_life),
-            extra_error,
-        )
+        else:
+            regions = summary.join_labels(self._ds, labels, names)
+        return curves(regions, cluster, atmosphere, options, extra_error)
 
     @METHOD.call
     def plot(
@@ -594,7 +580,7 @@ class R14cAccessor(Accessor):
         ax: "Axes | None" = None,
         *,
         other: xr.DataArray | str | None = None,
-        curve: xr.Dataset | str | os.PathLike | None = None,
+        curve: Curve | None = None,
         names: Names | None = None,
     ) -> "Axes":
         """Draw regions, curves or dates. It needs the ``plot`` extra, for Matplotlib.

@@ -23,35 +23,46 @@ from xocluster.cf import (
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.io import AGE, MEAN_LIFE, checked_atmosphere
 from xocluster.options import finite_number
-from xocluster.parallel import (
-    checked,
-    elementwise,
-    is_lazy,
-    stays_lazy,
+from xocluster.parallel import checked, elementwise, is_lazy, stays_lazy
+from xocluster.r14c.options import ReservoirAgeOptions
+from xocluster.results import (
+    GIVEN,
+    aligned,
+    as_array,
+    look_up,
+    parameters_of,
+    provenance,
 )
-from xocluster.results import aligned, as_array, look_up, parameters_of, provenance
 
-AGES, DELTA, ATMOSPHERE = "reservoir_age", "delta14c", "atmospheric_delta14c"
-ERRORS, BRIDGED = "reservoir_age_error", "bridged"  # as `binned` gives them
-FORMS = (AGES, DELTA, "di14c")
-FIXED_AIR = "fixed_atmosphere"  # among the parameters of reservoir ages
-LEAST_SWING = 1.0  # ‰, of an atmosphere that is not fixed
+LEAST_SWING = 1.0  # ‰; an atmosphere whose Δ¹⁴C varies by less counts as fixed
+# DI¹⁴C over DIC, as a share of the standard's, in any ocean there has been.
+LIKELY_RATIOS = (0.05, 3.0)
+STANDARD_13C = 0.0112372  # ¹³C/¹²C of Pee Dee Belemnite
+CONVENTIONAL_DELTA13C = -0.025  # to which Δ¹⁴C is normalised (Stuiver and Polach 1977)
 
 
 @dataclass(frozen=True)
-class Ages:
-    """Reservoir ages in years, and where they came from."""
+class ReservoirAges:
+    """The reservoir age of each of a Dataset's samples, and where it came from."""
 
     resolver: Resolver
-    values: xr.Variable
-    measured: str  # the quantity
-    mean_life: float | None  # None if the Dataset's own ages do not say
+    values: xr.Variable  # years
+    quantity: str  # the form of radiocarbon that was read
+    mean_life: float | None  # None if the Dataset holds ages that do not state it
     air: xr.Variable | None = None  # the Δ¹⁴C that they were worked out with
 
+    @property
+    def errors(self) -> xr.Variable | None:
+        """Their standard errors, if the Dataset holds both the ages and those."""
+        is_stated = self.quantity == "reservoir_age"
+        return self.resolver.optional("reservoir_age_error") if is_stated else None
+
     @cached_property
-    def own_air(self) -> xr.Variable | None:
-        """The run's atmospheric Δ¹⁴C at each time, or at all, if it is known."""
-        air = self.air if self.air is not None else self.resolver.optional(ATMOSPHERE)
+    def air_history(self) -> xr.Variable | None:
+        """The run's atmospheric Δ¹⁴C, averaged over all but time, if it is known."""
+        air = self.air
+        if air is None:
+            air = self.resolver.optional("atmospheric_delta14c")
         if air is None:
             return None
         time = self.resolver.optional("time")
@@ -62,10 +73,10 @@ class Ages:
     def is_air_fixed(self) -> bool:
         """Whether the run's atmosphere is known never to change."""
         if self.air is None:
-            own = self.resolver.ds[self.resolver.source_name(AGES)]
-            if parameters_of(own).get(FIXED_AIR):
+            stated = self.resolver.ds[self.resolver.source_name("reservoir_age")]
+            if parameters_of(stated).get("fixed_atmosphere"):
                 return True
-        air = self.own_air
+        air = self.air_history
         return air is not None and bool(air.max() - air.min() < LEAST_SWING)
 
     def losses(self) -> Losses:
@@ -74,100 +85,11 @@ class Ages:
         return self.resolver.losses(self.values, otherwise=otherwise)
 
 
-def find_ages(
-    ds: xr.Dataset,
-    names: Names | None,
-    atmosphere: Any = None,
-    mean_life: float = MEAN_LIFE,
-    standard_ratio: float = 1.0,
-    fractionated: bool | None = None,
-) -> Ages:
-    """The Dataset's own ages, unless an `atmosphere` is given to work them out with."""
-    named: dict[str, Any] = dict(checked_names(ds, names))
-    forms = sorted(FORMS[atmosphere is not None :], key=lambda form: form not in named)
-    form = next((each for each in forms if Finder(ds, [each], named).find(each)), None)
-    if form is None:
-        wanted = (
-            "Δ¹⁴C or DI¹⁴C"
-            if atmosphere is not None
-            else "reservoir age, Δ¹⁴C or DI¹⁴C"
-        )
-        raise InputError(
-            f"No {wanted} with values was found. Name it, as in names={{'delta14c': "
-            "...}; the other keys are 'reservoir_age', and 'di14c' with 'dic'."
-        )
-    if form == "di14c" and "dic" not in named:
-        named |= carbon_for(Finder(ds, [form], named))
-    resolver = Resolver(ds, [form], named)
-    if form == AGES:
-        stated = ds[resolver.source_name(form)].attrs.get("mean_life")
-        mean = None if stated is None else float(stated)
-        return Ages(resolver, resolver.variable(form), form, mean)
-    ocean = ratio_to_standard(resolver, form, standard_ratio, fractionated)
-    air = _atmosphere(resolver, atmosphere)
-    values = elementwise(partial(_age, mean_life), ocean, air)
-    dims = [dim for dim in resolver.layout.dims if dim in values.dims]
-    return Ages(resolver, values.transpose(*dims), form, mean_life, air)
-
-
-def _age(mean_life: float, ocean: np.ndarray, air: np.ndarray) -> np.ndarray:
-    ocean, air = (np.where(each > 0, each, np.nan) for each in (ocean, air / 1000 + 1))
-    return -mean_life * np.log(ocean / air)
-
-
-def _atmosphere(resolver: Resolver, given: Any) -> xr.Variable:
-    """Atmospheric Δ¹⁴C in ‰, on some of the samples' dimensions."""
-    ds, sizes = resolver.ds, resolver.layout.sizes
-    if given is None:
-        try:
-            return resolver.variable(ATMOSPHERE)
-        except MissingQuantityError:
-            raise InputError(
-                "The Dataset does not give the atmosphere's Δ¹⁴C, and none is assumed. "
-                "Use ds.assign(reservoir_age=ds.r14c.reservoir_age(atmosphere=...)), "
-                "with a number in ‰, a series or a variable's name."
-            ) from None
-    if isinstance(given, xr.Dataset):
-        curve, time = checked_atmosphere(given), years_before_present(resolver)
-        if time.min() < curve[AGE].values[0] or time.max() > curve[AGE].values[-1]:
-            raise InputError(
-                "The atmosphere's curve does not cover the data's times. Select fewer."
-            )
-        return xr.Variable(
-            time.dims, np.interp(time.values, curve[AGE], curve.delta14c)
-        )
-    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
-        given = given.rename_axis(resolver.variable("time").dims).to_xarray()
-    if not isinstance(given, str | xr.DataArray):
-        if not np.iterable(given):
-            given = xr.DataArray(finite_number("atmosphere", given))
-        elif np.asarray(given).shape == (time := resolver.variable("time")).shape:
-            given = xr.DataArray(np.asarray(given, dtype=float), dims=time.dims)
-        else:
-            raise InputError(
-                f"atmosphere has {np.asarray(given).size} values, but there are "
-                f"{time.size} times."
-            )
-    values = aligned(ds, "atmosphere", look_up(ds, "atmosphere", given), sizes)
-    return standardise(values, ATMOSPHERE, "atmosphere", values)[0]
-
-
-def years_before_present(resolver: Resolver) -> xr.Variable:
-    """The times as calendar years before 1950, if that is what they are."""
-    time = resolver.variable("time").compute()
-    return calendar_years_bp(time, resolver.source_name("time"))
-
-
 def reservoir_age(
-    ds: xr.Dataset,
-    atmosphere: Any,
-    mean_life: float,
-    standard_ratio: float,
-    fractionated: bool | None,
-    names: Names | None,
+    ds: xr.Dataset, atmosphere: Any, options: ReservoirAgeOptions, names: Names | None
 ) -> xr.DataArray:
-    """The ages on the caller's own samples."""
-    ages = find_ages(ds, names, atmosphere, mean_life, standard_ratio, fractionated)
+    """The ages on the Dataset's samples."""
+    ages, mean_life = find_ages(ds, names, atmosphere, options), options.mean_life
     if ages.mean_life is None and mean_life != MEAN_LIFE:
         raise InputError(
             "The Dataset's own reservoir ages do not say which mean life they use, so "
@@ -176,30 +98,104 @@ def reservoir_age(
     if ages.mean_life not in (None, mean_life):
         rescaled = ages.values * mean_life / ages.mean_life
         ages = replace(ages, values=rescaled, mean_life=mean_life)
-    is_plain = atmosphere is None or np.isscalar(atmosphere)
-    parameters: dict[str, Any] = {
-        "atmosphere": np.asarray(atmosphere).item() if is_plain else "given",
-        "mean_life": ages.mean_life,
-        "standard_ratio": standard_ratio,
-        "fractionated": fractionated,
-    }
-    # A curve needs to know this of ages that were assigned to another Dataset.
-    must_wait = stays_lazy() and (ages.air is None or is_lazy(ages.air))
-    parameters[FIXED_AIR] = not must_wait and ages.is_air_fixed
-    parameters["names"] = ages.resolver.used
-    attrs = QUANTITIES[AGES].attrs | provenance(parameters)
+    is_air_unread = stays_lazy() and (ages.air is None or is_lazy(ages.air))
+    attrs = QUANTITIES["reservoir_age"].attrs | provenance(
+        options,
+        atmosphere=atmosphere
+        if np.isscalar(atmosphere) or atmosphere is None
+        else GIVEN,
+        mean_life=ages.mean_life,
+        # A curve needs to know this of ages that were assigned to another Dataset.
+        fixed_atmosphere=not is_air_unread and ages.is_air_fixed,
+        names=ages.resolver.used,
+    )
     if ages.mean_life:
         attrs["mean_life"] = ages.mean_life
-    return as_array(ds, ages.losses().reported(ages.values), AGES, attrs)
+    return as_array(ds, ages.losses().reported(ages.values), "reservoir_age", attrs)
 
 
-# DI¹⁴C over DIC, as a share of the standard's, in any ocean there has been.
-LIKELY_RATIOS = (0.05, 3.0)
-STANDARD_13C = 0.0112372  # ¹³C/¹²C of Pee Dee Belemnite
-CONVENTIONAL_DELTA13C = -0.025  # to which Δ¹⁴C is normalised (Stuiver and Polach 1977)
+def find_ages(
+    ds: xr.Dataset,
+    names: Names | None,
+    atmosphere: Any = None,
+    options: ReservoirAgeOptions | None = None,
+) -> ReservoirAges:
+    """The ages that the Dataset holds, unless an `atmosphere` is given for new ones."""
+    options = options or ReservoirAgeOptions()
+    named: dict[str, Any] = dict(checked_names(ds, names))
+    forms, wanted = ["delta14c", "di14c"], "Δ¹⁴C or DI¹⁴C"
+    if atmosphere is None:
+        forms, wanted = ["reservoir_age", *forms], f"reservoir age, {wanted}"
+    for form in sorted(forms, key=lambda form: form not in named):
+        if (finder := Finder(ds, [form], named)).find(form):
+            break
+    else:
+        raise InputError(
+            f"No {wanted} with values was found. Name it, as in names={{'delta14c': "
+            "...}; the other keys are 'reservoir_age', and 'di14c' with 'dic'."
+        )
+    if form == "di14c" and "dic" not in named:
+        named |= _matching_dic(finder)
+    resolver = Resolver(ds, [form], named)
+    if form == "reservoir_age":
+        stated = ds[resolver.source_name(form)].attrs.get("mean_life")
+        mean_life = None if stated is None else float(stated)
+        return ReservoirAges(resolver, resolver.variable(form), form, mean_life)
+    ocean = _ratio_to_standard(resolver, form, options)
+    air = _atmosphere(resolver, atmosphere)
+    values = elementwise(partial(_age, options.mean_life), ocean, air)
+    values = values.transpose(*resolver.layout.dims, missing_dims="ignore")
+    return ReservoirAges(resolver, values, form, options.mean_life, air)
 
 
-def carbon_for(finder: Finder) -> dict[str, str]:
+def years_before_present(resolver: Resolver) -> xr.Variable:
+    """The times as calendar years before 1950. Any other times are refused."""
+    time = resolver.variable("time").compute()
+    return calendar_years_bp(time, resolver.source_name("time"))
+
+
+def _age(mean_life: float, ocean: np.ndarray, air_delta14c: np.ndarray) -> np.ndarray:
+    ratios = ocean, air_delta14c / 1000 + 1
+    ocean, air = (np.where(ratio > 0, ratio, np.nan) for ratio in ratios)
+    return -mean_life * np.log(ocean / air)
+
+
+def _atmosphere(resolver: Resolver, air: Any) -> xr.Variable:
+    """The option `atmosphere` as Δ¹⁴C in ‰, on some of the samples' dimensions."""
+    ds, sizes = resolver.ds, resolver.layout.sizes
+    if air is None:
+        try:
+            return resolver.variable("atmospheric_delta14c")
+        except MissingQuantityError:
+            raise InputError(
+                "The Dataset does not give the atmosphere's Δ¹⁴C, and none is assumed. "
+                "Use ds.assign(reservoir_age=ds.r14c.reservoir_age(atmosphere=...)), "
+                "with a number in ‰, a series or a variable's name."
+            ) from None
+    if isinstance(air, xr.Dataset):
+        curve, time = checked_atmosphere(air), years_before_present(resolver)
+        if time.min() < curve[AGE].values[0] or time.max() > curve[AGE].values[-1]:
+            raise InputError(
+                "The atmosphere's curve does not cover the data's times. Select fewer."
+            )
+        return time.copy(data=np.interp(time.values, curve[AGE], curve.delta14c))
+    if isinstance(air, pd.Series) and not isinstance(air.index, pd.RangeIndex):
+        air = air.rename_axis(resolver.variable("time").dims).to_xarray()
+    if not isinstance(air, str | xr.DataArray):
+        if not np.iterable(air):
+            air = xr.DataArray(finite_number("atmosphere", air))
+        elif np.asarray(air).shape == (time := resolver.variable("time")).shape:
+            air = xr.DataArray(np.asarray(air, dtype=float), dims=time.dims)
+        else:
+            raise InputError(
+                f"atmosphere has {np.asarray(air).size} values, but there are "
+                f"{time.size} times."
+            )
+    values = aligned(ds, "atmosphere", look_up(ds, "atmosphere", air), sizes)
+    return standardise(values, "atmospheric_delta14c", "atmosphere", values)[0]
+
+
+def _matching_dic(finder: Finder) -> dict[str, str]:
     """The DIC that goes with the DI¹⁴C, as ``names=``: abiotic only if that is."""
     ds, (tracer, *_) = finder.ds, finder.find("di14c") or ("",)
     abiotic = is_abiotic(ds, tracer)
@@ -211,22 +207,23 @@ def carbon_for(finder: Finder) -> dict[str, str]:
             "¹⁴C/C. Add the DIC that goes with the tracer; or, if this is it, pass "
             f"names={{'dic': {known[0]!r}}}."
         )
+    if not alike or (not abiotic and alike[0] == known[0]):
+        return {}  # The usual ranking of variables settles it.
     same_shape = [name for name in alike if ds[name].dims == ds[tracer].dims]
-    is_settled = not abiotic and alike[:1] == known[:1]  # by the usual ranking
-    return {} if is_settled or not alike else {"dic": (same_shape or alike)[0]}
+    return {"dic": (same_shape or alike)[0]}
 
 
-def ratio_to_standard(
-    resolver: Resolver, form: str, standard_ratio: float, fractionated: bool | None
+def _ratio_to_standard(
+    resolver: Resolver, form: str, options: ReservoirAgeOptions
 ) -> xr.Variable:
-    """1 + Δ¹⁴C/1000, from the quantity `form`."""
+    """The sea's 1 + Δ¹⁴C/1000, from the quantity `form`."""
     measured, tracer = resolver.variable(form), resolver.source_name(form)
     if form == "delta14c":
         ratio = measured / 1000 + 1
     else:
-        ratio = measured / resolver.variable("dic") / standard_ratio
+        ratio = measured / resolver.variable("dic") / options.standard_ratio
         ratio = checked(ratio, _require_likely)
-    if fractionated is None:
+    if (fractionated := options.fractionated) is None:
         fractionated = _fractionates(resolver, form, tracer)
     if not fractionated:
         return ratio
@@ -237,7 +234,7 @@ def ratio_to_standard(
             "normalised already, assign reservoir_age(fractionated=False)."
         )
     share = resolver.variable("di13c") / resolver.variable("dic")
-    return elementwise(_normalised, ratio, share)
+    return elementwise(_without_fractionation, ratio, share)
 
 
 def _fractionates(resolver: Resolver, form: str, tracer: str) -> bool:
@@ -254,17 +251,15 @@ def _fractionates(resolver: Resolver, form: str, tracer: str) -> bool:
     return False
 
 
-def _normalised(ratio: np.ndarray, share_of_13c: np.ndarray) -> np.ndarray:
+def _without_fractionation(ratio: np.ndarray, share_of_13c: np.ndarray) -> np.ndarray:
     # Models hold ¹³C either as it is, near 0.011 of DIC, or over the standard's.
     delta13c = share_of_13c / np.where(share_of_13c < 0.1, STANDARD_13C, 1) - 1
     return ratio * (1 - 2 * (delta13c - CONVENTIONAL_DELTA13C))
 
 
 def _require_likely(ratios: np.ndarray) -> None:
-    if (
-        len(ratios)
-        and not LIKELY_RATIOS[0] < (usual := np.median(ratios)) < LIKELY_RATIOS[1]
-    ):
+    least, most = LIKELY_RATIOS
+    if len(ratios) and not least < (usual := np.median(ratios)) < most:
         raise InputError(
             f"DI¹⁴C over DIC is typically {usual:.3g}, and should be near 1. If the "
             "model holds absolute amounts, pass its standard's ratio, such as "

@@ -1,8 +1,9 @@
-"""A marine age at every year, from reservoir ages at steps and the air between them.
+"""A region's calibration curve, with an error that covers any site in the region.
 
+A curve needs a marine age at every year, and a run gives reservoir ages at its steps.
 The sea takes up a change in the air over decades to millennia, so it has the air's
 wiggles only in part. What is left when that part is taken off is smooth enough to
-interpolate. How that is done depends on what the steps are:
+interpolate. How that is done depends on the kind of the steps:
 
 - "instants": the sea at one time, under this air. Its reservoir ages hold the wiggles
   that it lacks.
@@ -11,8 +12,8 @@ interpolate. How that is done depends on what the steps are:
 - "undamped": a sea that follows every wiggle of this air, as only invented ones do.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -29,30 +30,271 @@ from xocluster.io import (
 )
 from xocluster.options import non_negative_number, options_by_item, whole_number
 from xocluster.parallel import require_memory
-from xocluster.r14c.ages import BRIDGED, years_before_present
-from xocluster.r14c.dating.measurements import COLLECTED
-from xocluster.r14c.regions.summary import Regions
-from xocluster.r14c.series import bridge_years, known_mean
-from xocluster.results import cluster_coordinate, described
+from xocluster.r14c.ages import years_before_present
+from xocluster.r14c.dating.measurements import COLLECTION_YEARS, require_within_reach
+from xocluster.r14c.options import CentralSeries, CurveOptions
+from xocluster.r14c.regions.summary import LabelledField, ValuesOfRows
+from xocluster.r14c.series import BRIDGED, AgeField, known_mean, walk_variance
+from xocluster.results import GIVEN, cluster_coordinate, described
 
+StepKind = Literal["instants", "means", "smooth", "undamped"]
+
+# The spread of all regions together counts for as much as this many more series.
+POOLED_SERIES = 4
+LEVELLINGS = 100  # rounds of fitting a level to each record, and a mean to each time
 # The share of the surface's ¹⁴C that follows the air with each lag, in years. This
 # gives Marine20's Holocene wiggles, and those of a circulation model.
 LAGS = {20: 0.3, 200: 0.35, 1500: 0.35}
-MILLENNIUM = 1000.0
-SAME_AIR = 0.5  # ‰, by which a run's atmosphere may usually differ from the curve
-# Twice the log of the odds at which the steps overrule what is otherwise assumed.
+# The share of the damped wiggles by which one region's may differ from another's.
+DAMPING_ERROR = 0.4
+MILLENNIUM = 1000.0  # years
+SAME_AIR = 0.5  # ‰; a run's atmosphere is the curve's if it is usually this near
+# Twice the log of the odds at which the steps overrule the kind that is assumed.
 LEAST_EVIDENCE = 8.0
 STEPS_AROUND = 4  # on each side, whose roughness tells how much lies between steps
-FEW_STEPS = 1.3  # raises a variance that is taken from so few, as Student's t would
-# The share of the damped wiggles by which one region's may differ from another's.
-DAMPING_DOUBT = 0.4
+FEW_STEPS_FACTOR = 1.3  # raises a variance taken from so few, as Student's t would
 
 
-class MarineAges(NamedTuple):
-    """In conventional years."""
+class RegionHistories(NamedTuple):
+    """Arrays on (region, rising time), in the Dataset's years; NaN where unknown."""
 
-    age: np.ndarray
-    variance: np.ndarray  # from what the steps do not show
+    central: np.ndarray  # the reservoir ages that stand for the region
+    variance: np.ndarray  # of a site's ages about those
+    constant_part: np.ndarray | None  # of that, which the site's ΔR of today takes away
+
+
+def curves(
+    regions: LabelledField,
+    cluster: Any,
+    atmosphere: Any,
+    options: CurveOptions,
+    extra_error: float | xr.DataArray,
+) -> xr.Dataset:
+    """The curve of one region or of several; of all the cells if `cluster` is None."""
+    air, field = checked_atmosphere(atmosphere), regions.field
+    times = np.sort(years_before_present(field.ages.resolver).values.ravel())
+    if len(times) < 2 or not np.diff(times).all():
+        raise InputError("A curve needs two or more times, each once. Select those.")
+    mean_life = _mean_life(field.ages.mean_life, options.mean_life)
+    series, scale = options.series, LIBBY_MEAN_LIFE / mean_life
+    if is_global := cluster is None:
+        regions = replace(regions, labels=np.zeros_like(regions.labels))
+        cluster, series = 0, "centroid"
+    wanted = _wanted_regions(cluster, regions.clusters)
+    central, variance, constant_part = _histories(regions, times, series)
+    require_memory(80 * np.ptp(air[AGE].values), "The air's years", "Check their units")
+    damped = DampedAir(air, float(np.median(np.diff(times))))
+    kind = damped.kind_of_steps(field, times, scale * known_mean(central, 0))
+
+    def curve_of(number: int) -> xr.Dataset:
+        title = "Global mean curve" if is_global else f"Curve of region {number}"
+        row = np.searchsorted(regions.clusters, number)
+        steps = _steps_with_ages(field, central[row], times, title)
+        known, nodes = times[steps], _nodes(air, times[steps])
+        age, total = damped.marine_ages(known, scale * central[row, steps], kind, nodes)
+        total += np.interp(nodes, known, scale**2 * variance[row, steps])
+        total += np.interp(nodes, air[AGE], air.error) ** 2
+        total += _extra_error(extra_error, nodes) ** 2
+        curve = make_curve(np.column_stack([nodes, age, total**0.5]), title, {})
+        if constant_part is not None:
+            part = np.interp(nodes, known, scale**2 * constant_part[row, steps])
+            meaning = "part of the error's square that a known ΔR takes away"
+            curve[CONSTANT_PART] = described(AGE, part, meaning, "year2")
+        return curve
+
+    numbers = np.unique(wanted)
+    distinct = [curve_of(number) for number in numbers]
+    attrs = regions.source.provenance(
+        cluster=None if is_global else wanted.values.tolist(),
+        atmosphere=GIVEN,
+        series=series,
+        mean_life=mean_life,
+        steps=kind,
+        extra_error=float(extra_error) if np.ndim(extra_error) == 0 else GIVEN,
+    )
+    comment = f"On the atmosphere of: {air.title}\n{air.attrs.get('comment', '')}"
+    attrs["comment"] = comment.strip()
+    if not wanted.ndim:
+        return distinct[0].assign_attrs(attrs)
+    n_bytes = distinct[0].nbytes * wanted.size
+    require_memory(n_bytes, "The curves", "List each region once")
+    joined = xr.concat(distinct, "_region", join="outer")
+    joined = joined.isel(_region=wanted.copy(data=np.searchsorted(numbers, wanted)))
+    if wanted.dims == ("cluster",) and "cluster" not in wanted.coords:
+        joined["cluster"] = cluster_coordinate(wanted.values, "region")
+    return joined.assign_attrs(attrs, title="Curves of regions")
+
+
+def _mean_life(stated: float | None, passed: float | None) -> float:
+    if passed and stated not in (None, passed):
+        raise InputError(
+            f"These ages use a mean life of {stated:g} years, and are converted from "
+            "it. Omit mean_life."
+        )
+    if (mean_life := passed or stated) is None:
+        raise InputError(
+            "The Dataset's reservoir ages do not say which mean life they use. Pass "
+            "mean_life=8033 for measured ages, or 8267 for true ones as in the paper."
+        )
+    return mean_life
+
+
+def _wanted_regions(cluster: Any, known: np.ndarray) -> xr.DataArray:
+    if np.ndim(cluster) == 0:
+        cluster = whole_number("cluster", cluster, least=-2)
+    (wanted,) = options_by_item("cluster", cluster=cluster).values()
+    if len(absent := np.setdiff1d(wanted, known)):
+        far = " A site that is far from every cell has no region." * bool(absent[0] < 0)
+        raise InputError(
+            f"cluster must be one of {known.tolist()}, not {absent[0]:g}.{far}"
+        )
+    return wanted.astype(np.int32)
+
+
+def _steps_with_ages(
+    field: AgeField, central: np.ndarray, times: np.ndarray, title: str
+) -> np.ndarray:
+    """The steps at which a region has an age. A gap that `binned` left is refused."""
+    if len(steps := np.flatnonzero(~np.isnan(central))) < 2:
+        raise InputError(f"{title} would rest on one time alone. Give it more dates.")
+    if field.holds_records and len(gaps := np.flatnonzero(np.diff(steps) > 1)):
+        young, old = times[steps[gaps[0] : gaps[0] + 2]]
+        raise InputError(
+            f"{title} has no record between {young:g} and {old:g} cal BP. Select the "
+            "times on one side of that gap, or raise max_gap in binned."
+        )
+    return steps
+
+
+def _nodes(air: xr.Dataset, times: np.ndarray) -> np.ndarray:
+    """The years that both cover. A run that ends within a step of 1950 reaches it."""
+    youngest = 0 if 0 < times[0] < times[1] - times[0] else times[0]
+    first, last = air[AGE].values[[0, -1]]
+    nodes = np.union1d(air[AGE], [youngest, *times])
+    nodes = nodes[(nodes >= max(youngest, first)) & (nodes <= min(times[-1], last))]
+    if len(nodes) < 2:
+        raise InputError(
+            f"The data run from {times[0]:g} to {times[-1]:g} cal BP, and share no "
+            "span with the atmosphere's curve. Check the times and their units."
+        )
+    return nodes
+
+
+def _extra_error(error: Any, nodes: np.ndarray) -> np.ndarray:
+    """The option `extra_error` at the `nodes`, in years."""
+    scale = years_per_unit("extra_error", error)
+    if np.ndim(error) == 0:
+        values = np.full(len(nodes), non_negative_number("extra_error", error))
+    elif (
+        isinstance(error, xr.DataArray)
+        and error.dims == (AGE,)
+        and AGE in error.coords
+        and (error >= 0).all()
+    ):
+        error = error.sortby(AGE)
+        values = np.interp(nodes, error[AGE] * years_per_unit(AGE, error[AGE]), error)
+    else:
+        raise InputError(
+            f"extra_error must be a number from 0 up, or a DataArray of them on {AGE}."
+        )
+    require_within_reach(extra_error=scale * values)
+    return scale * values
+
+
+# Each region's ages at the steps.
+
+
+def _histories(
+    regions: LabelledField, times: np.ndarray, series: CentralSeries
+) -> RegionHistories:
+    """Each region's central ages, and how far a site's may lie from them."""
+    medoids = regions.medoids if series == "medoid" else None
+    rows, groups = regions.series.rows, regions.groups
+    # A bridged age is no evidence. The curve crosses the gap, with an error for that.
+    rows[regions.series.bridged] = np.nan
+    central = _central_ages(regions, medoids)
+
+    def departures(part: slice) -> np.ndarray:
+        return rows[part] - central[groups[part]]
+
+    stated = _stated_variance(regions, medoids)
+    variance = _site_variance(regions, departures, medoids) + stated
+    is_today = (times >= 0) & (times <= max(COLLECTION_YEARS[-1], times[0]))
+    reaches_today = times[0] < times[1] - times[0] and is_today.any()
+    if regions.field.holds_records or not reaches_today:
+        return RegionHistories(central, variance, None)
+
+    def without_delta_r(part: slice) -> np.ndarray:
+        offsets = departures(part)
+        return offsets - np.nan_to_num(known_mean(offsets[:, is_today]))[:, None]
+
+    remaining = _site_variance(regions, without_delta_r, medoids)
+    return RegionHistories(central, variance, variance - stated - remaining)
+
+
+def _central_ages(regions: LabelledField, medoids: np.ndarray | None) -> np.ndarray:
+    """Each region's medoid series, or without `medoids` its mean."""
+    rows, groups = regions.series.rows, regions.groups
+    central = regions.means(rows)
+    if regions.field.holds_records and np.isnan(rows).any():
+        # A record that lies high or low must not make the mean jump where it ends.
+        sizes = np.bincount(groups + 1).clip(1)
+        for _ in range(LEVELLINGS):
+            levels = np.nan_to_num(known_mean(rows - central[groups]))
+            levels -= (np.bincount(groups + 1, levels) / sizes)[groups + 1]
+            central = regions.means(rows - levels[:, None])
+    if medoids is None:
+        return central
+    # Where the medoid has no age, it follows the mean at its usual offset.
+    offset = known_mean(rows[medoids] - central)[:, None]
+    return np.where(np.isnan(rows[medoids]), central + offset, rows[medoids])
+
+
+def _stated_variance(regions: LabelledField, medoids: np.ndarray | None) -> np.ndarray:
+    """What the ages' stated errors and an ensemble's spread add to each region's."""
+    field, series, weights = regions.field, regions.series, regions.weights
+    variance = np.zeros((len(regions.clusters), field.n_steps))
+    errors = field.ages.errors
+    if errors is not None and set(errors.dims) <= set(field.values.dims):
+        squares = np.nan_to_num(field.as_rows(errors, series)) ** 2
+        variance = regions.means(lambda part: weights[part, None] * squares[part])
+        variance /= regions.total_weights().clip(1e-300)
+        if medoids is not None:
+            is_missing = np.isnan(series.rows[medoids])
+            variance = np.where(is_missing, variance, squares[medoids])
+    if field.ensemble_variance is not None:
+        variance += regions.means(field.as_rows(field.ensemble_variance, series))
+    return variance
+
+
+def _site_variance(
+    regions: LabelledField, departures: ValuesOfRows, medoids: np.ndarray | None
+) -> np.ndarray:
+    """The expected square of a new site's departure. Small regions borrow others'."""
+    rows, weights = regions.series.rows, regions.weights
+    total = regions.total_weights()
+    squared_weights = regions.totals(lambda part: weights[part, None])
+    squares = regions.totals(lambda part: departures(part) ** 2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        n_effective = total**2 / squared_weights
+        freedom = np.where(n_effective > 1 + 1e-9, n_effective - 1, 0)
+        if medoids is None:  # A mean lies nearer to its members than to a new site.
+            variance = squares / total * (n_effective + 1) / freedom
+        else:
+            of_medoid = weights[medoids, None] * ~np.isnan(rows[medoids])
+            variance = squares / (total - of_medoid)
+    evidence = np.where(freedom > 0, variance, 0) * freedom
+    if freedom.any():
+        overall = evidence.sum() / freedom.sum()
+    else:  # No region has two series, so the differences between regions stand in.
+        apart = np.diff(rows, axis=0).ravel() ** 2
+        overall = np.nan_to_num(known_mean(apart)) if len(apart) else 0
+    pooled = evidence.sum(axis=0) + POOLED_SERIES * overall
+    pooled /= freedom.sum(axis=0) + POOLED_SERIES
+    return (evidence + POOLED_SERIES * pooled) / (freedom + POOLED_SERIES)
+
+
+# The years between the steps.
 
 
 class DampedAir:
@@ -66,33 +308,40 @@ class DampedAir:
         self.damped = _damped(self.years, self.age)
         self.wiggles = self.age - self.damped
 
-    def _remainder(self, times: np.ndarray, ages: np.ndarray, kind: str) -> np.ndarray:
-        """Reservoir ages without the wiggles that steps of this `kind` hold."""
-        if kind not in ("instants", "means"):
-            return ages
-        held = _running_mean(self.wiggles, self.step if kind == "means" else 0)
-        return ages + np.interp(times, self.years, held)
-
-    def kind_of(
-        self, times: np.ndarray, ages: np.ndarray, own_air: np.ndarray | None
-    ) -> str:
-        """What a run's steps are, given its atmosphere's Δ¹⁴C if that is known."""
-        if own_air is None:
-            kinds = "instants", "means", "smooth"
-        else:
-            apart = own_air - np.interp(times, self.curve[AGE], self.curve.delta14c)
-            is_same = np.median(abs(apart)) < SAME_AIR
-            kinds = (
-                ("instants", "means", "undamped")
-                if is_same
-                else ("smooth", "means", "instants")
-            )
-        return _smoothest(times, {k: self._remainder(times, ages, k) for k in kinds})
+    def kind_of_steps(
+        self, field: AgeField, times: np.ndarray, ages: np.ndarray
+    ) -> StepKind:
+        """The likeliest kind, unless another makes the mean `ages` plainly smoother."""
+        if BRIDGED in field.ds:
+            return "means"
+        if field.ages.is_air_fixed:
+            return "smooth"
+        is_known = ~np.isnan(ages)
+        times, ages = times[is_known], ages[is_known]
+        kinds: list[StepKind] = ["instants", "means", "smooth"]
+        if (history := field.ages.air_history) is not None:
+            apart = history.values[field.time_order][is_known]
+            apart = apart - np.interp(times, self.curve[AGE], self.curve.delta14c)
+            if np.median(abs(apart)) < SAME_AIR:
+                kinds = ["instants", "means", "undamped"]
+            else:
+                kinds = ["smooth", "means", "instants"]
+        roughness = [
+            np.sqrt(_wander(times, self._remainder(times, ages, kind))).sum() + 1e-9
+            for kind in kinds
+        ]
+        # The misses are taken to follow Laplace's distribution, which allows for abrupt
+        # events, and half of them to be independent.
+        evidence = (len(times) - 2) * np.log(roughness[0] / min(roughness))
+        return kinds[np.argmin(roughness) if evidence > LEAST_EVIDENCE else 0]
 
     def marine_ages(
-        self, times: np.ndarray, ages: np.ndarray, kind: str, nodes: np.ndarray
-    ) -> MarineAges:
-        """The sea's age at `nodes`, from its reservoir `ages` at rising `times`."""
+        self, times: np.ndarray, ages: np.ndarray, kind: StepKind, nodes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sea's age at `nodes`, from its reservoir `ages` at rising `times`.
+
+        The variance that comes with it is that of what the steps do not show.
+        """
         years, remainder = self.years, self._remainder(times, ages, kind)
         followed = self.age if kind == "undamped" else self.damped
         variance = np.zeros_like(years)
@@ -102,16 +351,25 @@ class DampedAir:
             lag = _running_mean(self.wiggles, max(MILLENNIUM, self.step))
             followed = followed + lag
             lost = _running_mean((self.wiggles - lag) ** 2, MILLENNIUM)
-            variance += lag**2 + DAMPING_DOUBT**2 * lost
+            variance += lag**2 + DAMPING_ERROR**2 * lost
         # With few steps their roughness says little, but the air's is known.
         unseen = followed - np.interp(years, times, np.interp(times, years, followed))
         unseen[(years < times[0]) | (years > times[-1])] = 0
-        variance += DAMPING_DOUBT**2 * _running_mean(unseen**2, 2 * self.step)
-        return MarineAges(
+        variance += DAMPING_ERROR**2 * _running_mean(unseen**2, 2 * self.step)
+        between = _interpolation_variance(times, remainder, nodes)
+        return (
             np.interp(nodes, years, followed) + np.interp(nodes, times, remainder),
-            np.interp(nodes, years, variance.clip(0))
-            + _between_steps(times, remainder, nodes),
+            np.interp(nodes, years, variance.clip(0)) + between,
         )
+
+    def _remainder(
+        self, times: np.ndarray, ages: np.ndarray, kind: StepKind
+    ) -> np.ndarray:
+        """Reservoir ages without the wiggles that steps of this `kind` hold."""
+        if kind not in ("instants", "means"):
+            return ages
+        wiggles = _running_mean(self.wiggles, self.step if kind == "means" else 0)
+        return ages + np.interp(times, self.years, wiggles)
 
 
 def _damped(years: np.ndarray, air_age: np.ndarray) -> np.ndarray:
@@ -133,271 +391,21 @@ def _running_mean(yearly: np.ndarray, width: float) -> np.ndarray:
 
 
 def _wander(times: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each inner step, the variance a year that its neighbours' miss implies."""
+    """A walk's variance a year, from each inner step's miss of its neighbours' line."""
     before, after = np.diff(times)[:-1], np.diff(times)[1:]
     expected = (values[:-2] * after + values[2:] * before) / (before + after)
     return (values[1:-1] - expected) ** 2 * (before + after) / (before * after)
 
 
-def _smoothest(times: np.ndarray, series: dict[str, np.ndarray]) -> str:
-    """The first of the `series`, unless another is plainly smoother."""
-    sizes = {k: np.sqrt(_wander(times, v)).sum() + 1e-9 for k, v in series.items()}
-    first, best = next(iter(sizes)), min(sizes, key=sizes.__getitem__)
-    # Misses are taken as Laplace's, for abrupt events, and half as independent.
-    evidence = (len(times) - 2) * np.log(sizes[first] / sizes[best])
-    return best if evidence > LEAST_EVIDENCE else first
-
-
-def _between_steps(
+def _interpolation_variance(
     times: np.ndarray, values: np.ndarray, nodes: np.ndarray
 ) -> np.ndarray:
-    """The variance of interpolating, if the values wander as those around them do."""
+    """The variance at `nodes`, if the values wander there as they do around them."""
     from scipy.ndimage import uniform_filter1d
 
     if len(times) < 3:
         rates = np.full(2, np.diff(values)[0] ** 2 / np.diff(times)[0])
     else:
         around = uniform_filter1d(_wander(times, values), 2 * STEPS_AROUND + 1)
-        rates = FEW_STEPS * np.pad(around.clip(0), 1, "edge")
-    return np.interp(nodes, times, rates) * bridge_years(times, nodes)
-
-
-# The spread of all regions together counts for as much as this many more series.
-POOLED_SERIES = 4
-LEVELLINGS = 100  # rounds of fitting a level to each record, and a mean to each time
-
-
-class Steps(NamedTuple):
-    """Each on (region, rising time), in the Dataset's own years; NaN if unknown."""
-
-    central: np.ndarray
-    variance: np.ndarray  # of a site's ages about `central`
-    constant_part: np.ndarray | None  # of that, which its ΔR of today takes away
-
-
-def curves(
-    regions: Regions,
-    cluster: Any,
-    atmosphere: Any,
-    series: str,
-    mean_life: float | None,
-    extra_error: Any,
-) -> xr.Dataset:
-    """The curve of one region or of several; of all the cells if `cluster` is None."""
-    air, cells = checked_atmosphere(atmosphere), regions.cells
-    times = np.sort(years_before_present(cells.ages.resolver).values.ravel())
-    if len(times) < 2 or not np.diff(times).all():
-        raise InputError("A curve needs two or more times, each once. Select those.")
-    mean_life = _mean_life(cells.ages.mean_life, mean_life)
-    if cluster is None:
-        regions = regions.as_one()
-    wanted = _wanted(0 if cluster is None else cluster, regions.clusters)
-    series = "centroid" if cluster is None else series
-    steps, scale = _steps(regions, times, series), LIBBY_MEAN_LIFE / mean_life
-    require_memory(80 * np.ptp(air[AGE].values), "The air's years", "Check their units")
-    damped = DampedAir(air, float(np.median(np.diff(times))))
-    kind = _kind_of_steps(regions, damped, times, scale * known_mean(steps.central, 0))
-    numbers, found = np.unique(wanted), []
-    for number in numbers.tolist():
-        place = np.searchsorted(regions.clusters, number)
-        title = "Global mean curve" if cluster is None else f"Curve of region {number}"
-        is_known = _known_steps(regions, steps.central[place], times, title)
-        known = times[is_known]
-        nodes = _nodes(air, known)
-        central, spread, *constant = (
-            scale**power * each[place, is_known]
-            for each, power in zip(steps, (1, 2, 2), strict=True)
-            if each is not None
-        )
-        marine = damped.marine_ages(known, central, kind, nodes)
-        variance = marine.variance + np.interp(nodes, known, spread)
-        variance += np.interp(nodes, air[AGE], air.error) ** 2
-        variance += _extra(extra_error, nodes) ** 2
-        own = make_curve(np.column_stack([nodes, marine.age, variance**0.5]), title, {})
-        for part in constant:
-            about = "part of the error's square that a known ΔR takes away"
-            values = np.interp(nodes, known, part)
-            own[CONSTANT_PART] = described(AGE, values, about, "year2")
-        found.append(own)
-    attrs = regions.given.provenance(
-        cluster=None if cluster is None else wanted.values.tolist(),
-        series=series,
-        mean_life=mean_life,
-        steps=kind,
-        extra_error=float(extra_error) if np.ndim(extra_error) == 0 else "given",
-    )
-    attrs["comment"] = (
-        f"On the atmosphere of: {air.title}\n{air.attrs.get('comment', '')}".strip()
-    )
-    if not wanted.ndim:
-        return found[0].assign_attrs(attrs)
-    require_memory(found[0].nbytes * wanted.size, "The curves", "List each region once")
-    joined = xr.concat(found, "_region", join="outer")
-    joined = joined.isel(_region=wanted.copy(data=np.searchsorted(numbers, wanted)))
-    if wanted.dims == ("cluster",) and "cluster" not in wanted.coords:
-        joined["cluster"] = cluster_coordinate(wanted.values, "region")
-    return joined.assign_attrs(attrs, title="Curves of regions")
-
-
-def _mean_life(stated: float | None, given: float | None) -> float:
-    if given and stated not in (None, given):
-        raise InputError(
-            f"These ages use a mean life of {stated:g} years, and are converted from "
-            "it. Omit mean_life."
-        )
-    if (found := given or stated) is None:
-        raise InputError(
-            "The Dataset's reservoir ages do not say which mean life they use. Pass "
-            "mean_life=8033 for measured ages, or 8267 for true ones as in the paper."
-        )
-    return found
-
-
-def _kind_of_steps(
-    regions: Regions, air: DampedAir, times: np.ndarray, ages: np.ndarray
-) -> str:
-    """One kind for all the regions, from their mean `ages`."""
-    cells, is_known = regions.cells, ~np.isnan(ages)
-    if BRIDGED in cells.ds:
-        return "means"
-    if cells.ages.is_air_fixed:
-        return "smooth"
-    own = cells.ages.own_air
-    rising = None if own is None else own.values[np.argsort(cells.step_ranks)][is_known]
-    return air.kind_of(times[is_known], ages[is_known], rising)
-
-
-def _wanted(cluster: Any, known: np.ndarray) -> xr.DataArray:
-    if np.ndim(cluster) == 0:
-        cluster = whole_number("cluster", cluster, least=-2)
-    (wanted,) = options_by_item("cluster", cluster=cluster).values()
-    if len(absent := np.setdiff1d(wanted, known)):
-        far = " A site that is far from every cell has no region." * bool(absent[0] < 0)
-        raise InputError(
-            f"cluster must be one of {known.tolist()}, not {absent[0]:g}.{far}"
-        )
-    return wanted.astype(np.int32)
-
-
-def _known_steps(
-    regions: Regions, central: np.ndarray, times: np.ndarray, title: str
-) -> np.ndarray:
-    """Where the region has an age; a gap that was too long to bridge is refused."""
-    is_known = ~np.isnan(central)
-    known = times[is_known]
-    if len(known) < 2:
-        raise InputError(f"{title} would rest on one time alone. Give it more dates.")
-    is_open = ~is_known & (times > known[0]) & (times < known[-1])
-    if regions.cells.are_records and is_open.any():
-        after = np.searchsorted(known, times[is_open][0])
-        raise InputError(
-            f"{title} has no record between {known[after - 1]:g} and {known[after]:g} "
-            "cal BP. Select the times on one side of that gap, or raise max_gap in "
-            "binned."
-        )
-    return is_known
-
-
-def _nodes(air: xr.Dataset, times: np.ndarray) -> np.ndarray:
-    """The years that both cover. A last step that is a mean reaches on to 1950."""
-    youngest = 0 if 0 < times[0] < times[1] - times[0] else times[0]
-    first, last = air[AGE].values[[0, -1]]
-    nodes = np.union1d(air[AGE], [youngest, *times])
-    nodes = nodes[(nodes >= max(youngest, first)) & (nodes <= min(times[-1], last))]
-    if len(nodes) < 2:
-        raise InputError(
-            f"The data run from {times[0]:g} to {times[-1]:g} cal BP, and share no "
-            "span with the atmosphere's curve. Check the times and their units."
-        )
-    return nodes
-
-
-def _extra(error: Any, nodes: np.ndarray) -> np.ndarray:
-    """The user's own error at the `nodes`, in years."""
-    scale = years_per_unit("extra_error", error)
-    if np.ndim(error) == 0:
-        return np.full(len(nodes), scale * non_negative_number("extra_error", error))
-    if (
-        not isinstance(error, xr.DataArray)
-        or error.dims != (AGE,)
-        or AGE not in error.coords
-        or not (error >= 0).all()
-    ):
-        raise InputError(
-            f"extra_error must be a number from 0 up, or a DataArray of them on {AGE}."
-        )
-    error = error.sortby(AGE)
-    return scale * np.interp(nodes, error[AGE] * years_per_unit(AGE, error[AGE]), error)
-
-
-def _steps(regions: Regions, times: np.ndarray, series: str) -> Steps:
-    """Each region's central ages, and all that may part a site's from them."""
-    cells, everywhere = regions.cells, regions.everywhere
-    medoids = regions.own_medoids if series == "medoid" else None
-    rows, groups, weights = everywhere.rows, regions.groups, regions.weights
-    # A bridged step is no evidence; the curve crosses it with an error of its own.
-    everywhere.unbridge()
-    central = regions.centroids()
-    # A record's own level must not shift the mean where that record ends.
-    for _ in range(LEVELLINGS if cells.are_records and np.isnan(rows).any() else 0):
-        levels = np.nan_to_num(known_mean(rows - central[groups]))
-        by_region = np.bincount(groups + 1, levels) / np.bincount(groups + 1).clip(1)
-        levelled = rows - (levels - by_region[groups + 1])[:, None]
-        central = regions.means(levelled.__getitem__)
-    if medoids is not None:  # where the medoid has no age, it follows the others
-        offset = known_mean(rows[medoids] - central)[:, None]
-        central = np.where(np.isnan(rows[medoids]), central + offset, rows[medoids])
-
-    def departures(part: slice) -> np.ndarray:
-        return rows[part] - central[groups[part]]
-
-    added = np.zeros_like(central)
-    if cells.errors is not None:
-        errors = np.nan_to_num(cells.beside(cells.errors, everywhere))
-        of_mean = regions.means(lambda part: weights[part, None] * errors[part] ** 2)
-        added = of_mean / regions.total_weights().clip(1e-300)
-        if medoids is not None:
-            added = np.where(np.isnan(rows[medoids]), added, errors[medoids] ** 2)
-    if cells.between_runs is not None:
-        runs = cells.beside(cells.between_runs, everywhere)
-        added = added + regions.means(lambda part: runs[part])
-    variance = _site_variance(regions, departures, medoids) + added
-    if cells.are_records or times[0] >= times[1] - times[0]:
-        return Steps(central, variance, None)
-    is_today = (times >= 0) & (times <= max(COLLECTED[-1], times[0]))
-
-    def left(part: slice) -> np.ndarray:
-        own = departures(part)
-        return own - np.nan_to_num(known_mean(own[:, is_today]))[:, None]
-
-    constant = variance - added - _site_variance(regions, left, medoids)
-    return Steps(central, variance, constant if is_today.any() else None)
-
-
-def _site_variance(
-    regions: Regions,
-    departures: Callable[[slice], np.ndarray],
-    medoids: np.ndarray | None,
-) -> np.ndarray:
-    """The expected square of a new site's departure; small regions borrow others'."""
-    rows, weights = regions.everywhere.rows, regions.weights
-    total = regions.total_weights()
-    squared = regions.totals(lambda part: weights[part, None])
-    squares = regions.totals(lambda part: departures(part) ** 2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        count = total**2 / squared  # of equal series, that would say as much
-        freedom = np.where(count > 1 + 1e-9, count - 1, 0)
-        if medoids is None:  # the mean lies nearer to its own series than to a new one
-            own = squares / total * (count + 1) / freedom
-        else:
-            own = squares / (total - weights[medoids, None] * ~np.isnan(rows[medoids]))
-    evidence = np.where(freedom > 0, own, 0) * freedom
-    if freedom.any():
-        usual = evidence.sum() / freedom.sum()
-    else:  # no region has two series, so any two stand in
-        apart = (rows[1:] - rows[:-1]).ravel() ** 2
-        usual = np.nan_to_num(known_mean(apart)) if len(apart) else 0
-    pooled = (evidence.sum(axis=0) + POOLED_SERIES * usual) / (
-        freedom.sum(axis=0) + POOLED_SERIES
-    )
-    return (evidence + POOLED_SERIES * pooled) / (freedom + POOLED_SERIES)
+        rates = FEW_STEPS_FACTOR * np.pad(around.clip(0), 1, "edge")
+    return np.interp(nodes, times, rates) * walk_variance(times, nodes)

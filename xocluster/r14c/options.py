@@ -1,7 +1,15 @@
-"""The options of this method's calls, and the publication that it follows."""
+"""The options of this method's calls, and the publication that it follows.
 
+The public calls' docstrings describe each option.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, get_args
 
+from xocluster.errors import InputError
+from xocluster.io import MEAN_LIFE
 from xocluster.options import (
     CheckedOptions,
     flag,
@@ -10,7 +18,9 @@ from xocluster.options import (
     one_of,
     option,
     or_none,
+    positive_number,
     random_seed,
+    swept,
     whole_number,
 )
 from xocluster.results import Method
@@ -22,20 +32,113 @@ METHOD = Method(
     "Geochronology 6, 503, doi:10.5194/gchron-6-503-2024",
 )
 
+Algorithm = Literal["kmedoids", "kmeans", "ward"]
+Normalization = Literal["shape", "anomaly"]
+Weighting = Literal["area"]
+CentralSeries = Literal["medoid", "centroid"]
+PlotKind = Literal[
+    "map",
+    "series",
+    "difference",
+    "records",
+    "dendrogram",
+    "sweep",
+    "offsets",
+    "offset_map",
+    "variance_map",
+    "range_map",
+    "curve",
+    "date",
+    "core",
+]
 
-CANDIDATES = range(2, 11)  # numbers of regions
+ELBOW_COUNTS = range(2, 11)  # the numbers of regions that the paper tries
 MOST_CLUSTERS = 200
+MOST_STEPS = 100_000  # of binned records
+# No age, offset, error or mean life may pass this. Radiocarbon reaches 55,000 years.
+MOST_YEARS = 1_000_000
+
+
+def _mean_life(name: str, value: Any) -> float:
+    if not 1 <= (years := positive_number(name, value)) <= MOST_YEARS:
+        raise InputError(f"{name} must be in years, such as 8033, not {value!r}.")
+    return years
 
 
 @dataclass(frozen=True)
 class Options(CheckedOptions):
-    """As the accessor describes them."""
+    """The options of `features`, `cluster`, `sweep` and `linkage`."""
 
-    normalize: str | None = option(None, or_none(one_of, choices=("shape", "anomaly")))
-    depth_range: tuple[float, float] | None = option(None, interval)
-    weights: str | None = option("area", or_none(one_of, choices=["area"]))
-    method: str = option("kmedoids", one_of, choices=("kmedoids", "kmeans", "ward"))
-    seed: int = option(0, random_seed)
     n_clusters: int | None = option(None, whole_number, least=1, most=MOST_CLUSTERS)
+    method: Algorithm = option("kmedoids", one_of, choices=get_args(Algorithm))
+    normalize: Normalization | None = option(
+        None, or_none(one_of, choices=get_args(Normalization))
+    )
+    weights: Weighting | None = option(
+        "area", or_none(one_of, choices=get_args(Weighting))
+    )
     connected: bool = option(False, flag)
-    max_gap: float | None = option(None, non_negative_number)
+    depth_range: tuple[float, float] | None = option(None, interval)
+    max_gap: float | None = option(None, non_negative_number)  # years
+    seed: int = option(0, random_seed)
+
+
+@dataclass(frozen=True)
+class ReservoirAgeOptions(CheckedOptions):
+    """The options of `reservoir_age`."""
+
+    mean_life: float = option(MEAN_LIFE, _mean_life)
+    standard_ratio: float = option(1.0, positive_number)
+    fractionated: bool | None = option(None, or_none(flag))
+
+
+@dataclass(frozen=True)
+class BinningOptions(CheckedOptions):
+    """The options of `binned`."""
+
+    time_range: tuple[float, float] = option((5000, 21_000), interval)  # the paper's
+    step: float = option(500, positive_number)  # years
+    min_count: int = option(6, whole_number, least=1)
+    max_gap: float = option(2000.0, non_negative_number)  # years
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.n_steps <= MOST_STEPS:
+            raise InputError(
+                f"time_range must span 1 to {MOST_STEPS} steps, not {self.n_steps:g}. "
+                "Change step."
+            )
+
+    @property
+    def n_steps(self) -> float:
+        """How many times `step` goes into `time_range`."""
+        return (self.time_range[1] - self.time_range[0]) / self.step
+
+
+@dataclass(frozen=True)
+class CurveOptions(CheckedOptions):
+    """The options of `curve`."""
+
+    series: CentralSeries = option("medoid", one_of, choices=get_args(CentralSeries))
+    mean_life: float | None = option(None, or_none(_mean_life))
+
+
+_positive_numbers = partial(swept, check=positive_number)
+
+
+@dataclass(frozen=True)
+class CalibrationOptions(CheckedOptions):
+    """The options of `calibrate`. Its lists are made distinct and rising."""
+
+    f14c: bool = option(False, flag)
+    confidence: Sequence[float] = option((0.683, 0.954), _positive_numbers)
+    percentiles: Sequence[float] = option((2.5, 16, 84, 97.5), _positive_numbers)
+    probability: bool = option(True, flag)
+    step: float = option(1.0, positive_number)  # years
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.confidence[-1] >= 1 or self.percentiles[-1] >= 100:
+            raise InputError(
+                "confidence must lie below 1, as 0.954 does, and percentiles below 100."
+            )

@@ -1,7 +1,6 @@
 """Figures of the regions and their offsets, and of curves and calibrated dates."""
 
-import os
-from typing import TYPE_CHECKING, Any, Literal, assert_never
+from typing import TYPE_CHECKING, Any, assert_never
 
 import numpy as np
 import xarray as xr
@@ -25,9 +24,10 @@ from xocluster.plotting import (
     unbroken,
     verbatim,
 )
-from xocluster.r14c.options import METHOD
+from xocluster.r14c.dating.measurements import Curve
+from xocluster.r14c.options import METHOD, PlotKind
 from xocluster.r14c.regions.cluster import linkage
-from xocluster.r14c.regions.summary import Regions, join_regions
+from xocluster.r14c.regions.summary import LabelledField, join_labels
 from xocluster.results import (
     NOT_ANALYSED,
     paired_by_area,
@@ -38,22 +38,6 @@ from xocluster.results import (
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-PlotKind = Literal[
-    "map",
-    "series",
-    "difference",
-    "records",
-    "dendrogram",
-    "sweep",
-    "offsets",
-    "offset_map",
-    "variance_map",
-    "range_map",
-    "curve",
-    "date",
-    "core",
-]
 
 SERIES_SHOWN = 30  # of each region
 BRANCHES_SHOWN = 40
@@ -75,7 +59,7 @@ def plot(
     kind: PlotKind,
     ax: "Axes | None",
     other: xr.DataArray | str | None,
-    curve: xr.Dataset | str | os.PathLike | None,
+    curve: Curve | None,
     names: Names | None,
 ) -> "Axes":
     """Draw labels, or the result that `kind` takes."""
@@ -86,15 +70,15 @@ def plot(
     ax = axes_or_new(ax)
     match kind:
         case "map":
-            _region_map(join_regions(ds, result, names), ax)
+            _region_map(join_labels(ds, result, names), ax)
         case "series":
-            _series(join_regions(ds, result, names), ax)
+            _series(join_labels(ds, result, names), ax)
         case "difference":
-            _difference(join_regions(ds, result, names), other, ax)
+            _difference(join_labels(ds, result, names), other, ax)
         case "records":
-            _records(join_regions(ds, result, names), ax)
+            _records(join_labels(ds, result, names), ax)
         case "dendrogram":
-            _dendrogram(join_regions(ds, result, names), ax)
+            _dendrogram(join_labels(ds, result, names), ax)
         case "sweep":
             _sweep(take_table(result, "davies_bouldin", kind, "sweep"), ax)
         case "offsets":
@@ -114,7 +98,7 @@ def plot(
     return ax
 
 
-def _palette(regions: Regions) -> Palette:
+def _palette(regions: LabelledField) -> Palette:
     """Colours by number. Sub-regions get shades of their parent's, the oldest dark."""
     if (parents := regions.parents) is None:
         return colours
@@ -127,32 +111,30 @@ def _palette(regions: Regions) -> Palette:
     return lambda numbers: table[np.asarray(numbers, dtype=int) + 1]
 
 
-def _region_map(regions: Regions, ax: "Axes") -> Panel:
+def _region_map(regions: LabelledField, ax: "Axes") -> Panel:
     """Where each region lies, with a star at its medoid."""
-    cells = regions.cells
-    longitude = cells.stamp("longitude")
-    panel = Panel.map(cells.sizes, cells.stamp("latitude"), longitude)
-    labels = xr.Variable(tuple(cells.sizes), regions.labels.reshape(cells.shape))
-    ranks, style = label_style(
-        ax, panel.arrange(labels), "Region", (), _palette(regions)
-    )
+    field = regions.field
+    longitude = field.coordinate("longitude")
+    panel = Panel.map(field.sizes, field.coordinate("latitude"), longitude)
+    labels = panel.arrange(field.unflat(regions.labels))
+    ranks, style = label_style(ax, labels, "Region", (), _palette(regions))
     panel.fill(ax, ranks, **style)
-    if cells.grid is not None and longitude is not None:
-        medoids = regions.everywhere.positions[regions.own_medoids]
-        east, north = cells.flat(unbroken(longitude))[medoids], cells.places[0, medoids]
+    if field.grid is not None and longitude is not None:
+        medoids = regions.series.positions[regions.medoids]
+        east, north = field.flat(unbroken(longitude))[medoids], field.places[0, medoids]
         ax.scatter(east, north, 90, "white", marker="*", ec="black", **on_earth(ax))
     return panel
 
 
-def _difference(regions: Regions, other: Any, ax: "Axes") -> None:
+def _difference(regions: LabelledField, other: Any, ax: "Axes") -> None:
     """The map, hatched where other labels disagree once matched (Figs. 6 and 11)."""
-    cells = regions.cells
-    other = take_labels(METHOD, cells.ds, other, None, "other").array
-    mapped = cells.to_map(regions.labels, np.arange(len(regions.labels)), NOT_ANALYSED)
-    labels = xr.DataArray(mapped, regions.given.array.coords).assign_coords(
-        {k: v for k, v in cells.ds.coords.items() if set(v.dims) <= set(mapped.dims)}
+    field = regions.field
+    other = take_labels(METHOD, field.ds, other, None, "other").array
+    mapped = field.to_map(regions.labels, np.arange(field.n_cells), NOT_ANALYSED)
+    labels = xr.DataArray(mapped, regions.source.array.coords).assign_coords(
+        {k: v for k, v in field.ds.coords.items() if set(v.dims) <= set(mapped.dims)}
     )
-    carried = labels.copy(data=regridded(other, cells.ds, cells.sizes).values)
+    carried = labels.copy(data=regridded(other, field.ds, field.sizes).values)
     numbers, agreement = paired_by_area(carried, labels)
     matched = numbers[carried.values.clip(0)]
     differs = (mapped >= 0) & (carried.variable >= 0) & (matched != mapped.values)
@@ -161,12 +143,12 @@ def _difference(regions: Regions, other: Any, ax: "Axes") -> None:
     ax.set_title(f"The maps agree on {agreement['overlap']:.0%}; the rest is marked")
 
 
-def _records(regions: Regions, ax: "Axes") -> None:
+def _records(regions: LabelledField, ax: "Axes") -> None:
     """Each record as a ringed dot, over any map that the axes hold (Fig. 13)."""
     from matplotlib.lines import Line2D
 
-    (north, east), shown = regions.cells.places, regions.labels >= 0
-    if regions.cells.grid is not None or np.isnan(north + east)[shown].all():
+    (north, east), shown = regions.field.places, regions.labels >= 0
+    if regions.field.grid is not None or np.isnan(north + east)[shown].all():
         raise InputError("kind='records' takes records with positions. Use 'map'.")
     if ax.has_data():  # The records' numbers are not the map's, so they get greys.
         colour = np.linspace(0.1, 1, len(regions.clusters))[:, None] * np.ones(3)
@@ -188,44 +170,42 @@ def _records(regions: Regions, ax: "Axes") -> None:
         Line2D([], [], ls="", marker="o", mfc=fill, mec="black", label=str(number))
         for number, fill in zip(regions.clusters, colour, strict=True)
     ]
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (1, 0)}
-    ax.legend(handles=keys, title="Records", fontsize="small", frameon=False, **place)
+    corner: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (1, 0)}
+    ax.legend(handles=keys, title="Records", fontsize="small", frameon=False, **corner)
 
 
-def _series(regions: Regions, ax: "Axes") -> None:
+def _series(regions: LabelledField, ax: "Axes") -> None:
     """Each region's medoid, over some of its series."""
-    rows, time = regions.everywhere.rows, regions.cells.stamp("time")
+    rows, time = regions.series.rows, regions.field.coordinate("time")
     x = np.sort(time_axis(ax, time, rows.shape[1], "Time step"))
     ax.xaxis.set_inverted(time is not None and is_before_present(time))
     marker, palette = "." if len(x) == 1 else None, _palette(regions)
-    width, alpha = (0.9, 1) if regions.cells.are_records else (0.4, 0.3)
+    width, alpha = (0.9, 1) if regions.field.holds_records else (0.4, 0.3)
     for group, colour in enumerate(palette(regions.clusters)):
         members = np.flatnonzero(regions.groups == group)
         shown = rows[members[:: len(members) // SERIES_SHOWN + 1]]
-        medoid = rows[regions.own_medoids[group]]
+        medoid = rows[regions.medoids[group]]
         ax.plot(x, shown.T, color=colour, marker=marker, linewidth=width, alpha=alpha)
         ax.plot(x, medoid, color=colour, marker=marker, linewidth=2, zorder=3)
     ax.set_ylabel("Reservoir age (years)")
     legend(ax, regions.clusters, "Region", palette=palette)
 
 
-def _dendrogram(regions: Regions, ax: "Axes") -> None:
+def _dendrogram(regions: LabelledField, ax: "Axes") -> None:
     """The top of Ward's tree, coloured where a branch lies within one region."""
     from matplotlib.colors import to_hex
     from scipy.cluster import hierarchy
 
-    tree, palette = linkage(regions.cells, regions.options), _palette(regions)
-    leaves, merges = regions.cells.flat(tree.leaf.variable), tree.linkage.values
+    tree, palette = linkage(regions.field, regions.options), _palette(regions)
+    leaves, merges = regions.field.flat(tree.leaf.variable), tree.linkage.values
     n_leaves = len(merges) + 1
-    region_of = np.full(
-        n_leaves + len(merges), -1
-    )  # −1 for a branch that holds several
+    region_of = np.full(n_leaves + len(merges), -1)  # −1 for a branch in several
     region_of[leaves[leaves >= 0]] = regions.labels[leaves >= 0]
     for node, (a, b) in enumerate(merges[:, :2].astype(int), n_leaves):
         region_of[node] = region_of[a] if region_of[a] == region_of[b] else -1
     ticks = [*["1"] * n_leaves, *(f"{size:.0f}" for size in merges[:, 3])]
-    if are_named := regions.cells.are_records:
-        ticks[:n_leaves] = map(verbatim, regions.cells.titles[leaves >= 0])
+    if are_named := regions.field.holds_records:
+        ticks[:n_leaves] = map(verbatim, regions.field.titles[leaves >= 0])
     hierarchy.dendrogram(
         merges,
         n_leaves if are_named else BRANCHES_SHOWN,
@@ -317,12 +297,12 @@ def _shade(date: xr.Dataset, heights: np.ndarray, ax: "Axes", **style: Any) -> N
     """The date's distribution, darker in its narrower intervals."""
     years = date[AGE].values
     ax.plot(years, heights, color="black", linewidth=1, **style)
-    for place, level in enumerate(date.confidence.values):
-        oldest = date.interval_oldest.values[place, :, None]
-        youngest = date.interval_youngest.values[place, :, None]
+    for index, level in enumerate(date.confidence.values):
+        oldest = date.interval_oldest.values[index, :, None]
+        youngest = date.interval_youngest.values[index, :, None]
         inside = ((years <= oldest) & (years >= youngest)).any(axis=0)
-        grey = str(0.5 + 0.35 * place / max(date.confidence.size - 1, 1))
-        style |= {"color": grey, "zorder": -place, "label": f"{level:.1%}"}
+        grey = str(0.5 + 0.35 * index / max(date.confidence.size - 1, 1))
+        style |= {"color": grey, "zorder": -index, "label": f"{level:.1%}"}
         ax.fill_between(years, heights, where=inside, **style)
     median = date.median_age.item()
     ax.axvline(median, color="tab:red", linewidth=1, label=f"Median {median:.0f}")
@@ -380,14 +360,14 @@ def _core(dates: xr.Dataset, ax: "Axes") -> None:
         ax.set_yticks(y, [*map(verbatim, along.values)])
     # An interval with no old end is drawn as far as the date's oldest percentile.
     far = dates.percentile_age.max("percentile").values[:, None]
-    for place, level in reversed(list(enumerate(dates.confidence.values))):
+    for index, level in reversed(list(enumerate(dates.confidence.values))):
         oldest, youngest = (
-            dates[f"interval_{end}"].isel(confidence=place).transpose(dim, ...).values
+            dates[f"interval_{end}"].isel(confidence=index).transpose(dim, ...).values
             for end in ("oldest", "youngest")
         )
         known = ~np.isnan(oldest)
         oldest = np.where(np.isinf(oldest), np.fmax(far, youngest), oldest)
-        width = 2 + 3 * (dates.confidence.size - 1 - place)
+        width = 2 + 3 * (dates.confidence.size - 1 - index)
         rows = np.broadcast_to(y[:, None], known.shape)[known]
         style: dict[str, Any] = {"color": "tab:blue", "label": f"{level:.1%}"}
         ax.hlines(rows, youngest[known], oldest[known], linewidth=width, **style)

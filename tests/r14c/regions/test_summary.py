@@ -8,7 +8,6 @@ from sklearn.metrics.pairwise import haversine_distances
 
 SPACES = [(None, "area"), (None, None), ("anomaly", "area"), ("shape", "area")]
 UNITS = {
-    "n_cells": "1",
     "n_samples": "1",
     "area": "m2",
     "medoid_latitude": "degrees_north",
@@ -42,7 +41,7 @@ def assert_summarises(table, wet, labels, normalize=None, weights="area", **more
         centroid = np.average(wet.rows[own], axis=0, weights=weight)
         rows.append(
             {
-                "n_cells": own.sum(),
+                "n_samples": own.sum(),
                 "area": wet.areas[own].sum(),
                 "mean_age": centroid.mean(),
                 "medoid_latitude": wet.latitude[medoid],
@@ -54,7 +53,6 @@ def assert_summarises(table, wet, labels, normalize=None, weights="area", **more
             }
         )
     expected = {name: [row[name] for row in rows] for name in rows[0]} | more
-    expected["n_samples"] = expected["n_cells"]
     assert_array_equal(table.cluster, numbers)
     assert_holds(table, expected)
 

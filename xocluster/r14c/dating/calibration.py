@@ -1,107 +1,39 @@
-"""The probability of each calendar year, given one date as F¹⁴C and a curve."""
+"""From radiocarbon dates to calendar ages.
 
-from collections.abc import Iterable, Sequence
+`calibrate` puts each date on a `YearlyCurve`, which gives its `Posterior`, and gathers
+what is said of those in a `CalendarAgeTable`.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import coordinates_on
 from xocluster.errors import InputError, warn
 from xocluster.io import AGE, CONSTANT_PART, LIBBY_MEAN_LIFE, age_coordinate
-from xocluster.options import flag, options_by_item, positive_number, swept
+from xocluster.options import options_by_item
 from xocluster.parallel import counted, require_memory
 from xocluster.r14c.dating.measurements import (
     Curve,
+    ages_in_years,
     as_fractions,
-    curves_by_date,
-    in_years,
-    reference_of,
+    date_curves,
+    delta_r_origin,
     require_plausible,
+    require_within_reach,
 )
-from xocluster.r14c.options import METHOD
+from xocluster.r14c.options import METHOD, CalibrationOptions
 from xocluster.results import as_dataset, described, provenance, public_call
 
 REACH = 7.0  # standard deviations, beyond which a year's probability is under 1e-10
-
-
-class Posterior(NamedTuple):
-    """The probabilities of consecutive years, which sum to 1."""
-
-    youngest: int
-    probability: np.ndarray
-
-    @property
-    def years(self) -> np.ndarray:
-        """In calendar years BP."""
-        return self.youngest + np.arange(len(self.probability))
-
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        """For each share, the first year by which that much probability is reached."""
-        return self.youngest + np.searchsorted(self.probability.cumsum()[:-1], shares)
-
-    def intervals(self, levels: list[float]) -> list[np.ndarray]:
-        """For each level, the likeliest years as rows of oldest, youngest and share."""
-        ranked = np.sort(self.probability)[::-1]
-        totals, found = np.append(0, self.probability.cumsum()), []
-        is_inside = np.zeros(len(ranked) + 2, dtype=bool)
-        for least in ranked[np.searchsorted(ranked.cumsum()[:-1], levels)]:
-            is_inside[1:-1] = self.probability >= least
-            starts, ends = (
-                np.flatnonzero(is_inside[1:] != is_inside[:-1]).reshape(-1, 2).T
-            )
-            first = self.youngest
-            rows = [first + ends - 1, first + starts, totals[ends] - totals[starts]]
-            found.append(np.array(rows).T[::-1])
-        return found
-
-    def binned(self, step: float) -> tuple[int, np.ndarray]:
-        """In bins that are centred on multiples of `step`; with the first multiple."""
-        ends = self.youngest - 0.5 + np.arange(len(self.probability) + 1)
-        if step == 1:
-            return self.youngest, self.probability
-        first, last = np.floor(ends[[0, -1]] / step + 0.5).astype(int)
-        edges = step * (np.arange(first, last + 2) - 0.5)
-        return first, np.diff(
-            np.interp(edges, ends, np.r_[0, self.probability.cumsum()])
-        )
-
-
-class YearlyCurve:
-    """A curve as F¹⁴C, at every whole year that it spans."""
-
-    def __init__(self, years: np.ndarray, f14c: np.ndarray, errors: np.ndarray) -> None:
-        self.first, self.last = int(np.ceil(years[0])), int(np.floor(years[-1]))
-        each = np.arange(self.first, self.last + 1)
-        self.f14c, errors = (np.interp(each, years, own) for own in (f14c, errors))
-        self.variances = errors**2
-        # Bounds that never turn back, so that a date's years are found by bisection.
-        self._lowest = -np.minimum.accumulate(self.f14c - REACH * errors)
-        self._highest = -np.maximum.accumulate((self.f14c + REACH * errors)[::-1])[::-1]
-
-    def excess(self, year: int, f14c: float, error: float) -> float:
-        """How many standard deviations the date lies above the curve at a year."""
-        place = year - self.first
-        return (f14c - self.f14c[place]) / np.sqrt(self.variances[place] + error**2)
-
-    def posterior(self, f14c: float, error: float) -> tuple[Posterior | None, float]:
-        """With the fewest standard deviations between the date and the curve."""
-        start = np.searchsorted(self._lowest, -(f14c + REACH * error))
-        end = np.searchsorted(self._highest, -(f14c - REACH * error), "right")
-        if start >= end:
-            return None, np.inf
-        precision = 1 / (self.variances[start:end] + error**2)
-        squares = (self.f14c[start:end] - f14c) ** 2 * precision
-        least = squares.min()
-        density = np.exp((least - squares) / 2) * np.sqrt(precision)
-        return Posterior(self.first + int(start), density / density.sum()), least**0.5
-
-
-# In standard deviations: a date this near an end of the curve may lie beyond it.
-NEAR_END = 3.0
+NEAR_END = 3.0  # standard deviations; a date this near a curve's end may lie beyond it
 # One this near the old end has only a bound, as laboratories treat one near background.
 AT_OLD_END = 2.0
+RESULT_DIMS = {AGE, "confidence", "interval", "percentile"}
 # Each result's dimensions beyond the dates', its long name, and its units.
 RESULTS = {
     "median_age": ((), "median calendar age before 1950", "year"),
@@ -118,141 +50,30 @@ RESULTS = {
     "off_curve": ((), "the curve gives the date no age", "1"),
     "reaches_1950": ((), "the date may be later than 1950, which is ruled out", "1"),
     "probability": ((AGE,), "probability of the calendar age", "1"),
+    "age": ((), "age, as given", "year"),
+    "error": ((), "error, as given", "year"),
+    "f14c": ((), "f14c, as given", "1"),
+    "f14c_error": ((), "f14c_error, as given", "1"),
+    "delta_r": ((), "delta_r, relative to the date's curve", "year"),
+    "delta_r_error": ((), "delta_r_error, as given", "year"),
 }
 STATISTICS = ("median_age", "mean_age", "mode_age", "standard_deviation")
 
 
-class AgeTable:
-    """The `RESULTS`, filled in a date at a time; without a `step`, no probabilities."""
-
-    def __init__(
-        self, n: int, levels: list[float], percentiles: list[float], step: float | None
-    ) -> None:
-        require_memory(
-            8 * n * (len(percentiles) + 50 * len(levels)),
-            "The ages",
-            "Give fewer dates",
-        )
-        self.levels, self.percentiles, self.step = levels, percentiles, step
-        self.shares = np.array([50, *percentiles]) / 100
-        self.statistics = np.full((n, len(STATISTICS) + len(percentiles)), np.nan)
-        self.older_than = np.full(n, np.nan)
-        self.off_curve, self.reaches_1950 = np.zeros((2, n), dtype=bool)
-        self.intervals: dict[int, list[np.ndarray]] = {}
-        self.bins: dict[int, tuple[int, np.ndarray]] = {}
-        self.span = np.inf, -np.inf  # of the bins
-
-    def add(self, date: int, curve: YearlyCurve, f14c: float, error: float) -> None:
-        """Calibrate one date."""
-        found, misfit = curve.posterior(f14c, error)
-        above_old_end = curve.excess(curve.last, f14c, error)
-        young_end = min(max(curve.first, 0), curve.last)
-        may_be_younger = curve.excess(young_end, f14c, error) > -NEAR_END
-        # Most curves end at 1950, and that end is the calendar's and not their own.
-        self.reaches_1950[date] = may_be_younger and curve.first <= 0
-        is_cut = may_be_younger and curve.first > 0
-        if above_old_end < NEAR_END and not is_cut:
-            # Years beyond the curve could only raise this bound.
-            least = np.array(1 - self.levels[-1])
-            self.older_than[date] = found.quantiles(least) if found else curve.last
-        if not found or is_cut or misfit > NEAR_END or above_old_end < AT_OLD_END:
-            self.off_curve[date] = True
-            return
-        years, (median, *others) = found.years, found.quantiles(self.shares)
-        mean, mode = years @ found.probability, years[found.probability.argmax()]
-        deviation = np.sqrt((years - mean) ** 2 @ found.probability)
-        self.statistics[date] = median, mean, mode, deviation, *others
-        self.intervals[date] = found.intervals(self.levels)
-        for rows in self.intervals[date]:
-            if rows[0, 0] == curve.last:
-                rows[0, 0] = np.inf
-        if self.step:
-            ends = (years[[0, -1]] + [-0.5, 0.5]) / self.step
-            self.span = min(self.span[0], ends[0]), max(self.span[1], ends[1])
-            require_memory(
-                12 * len(self.older_than) * (self.span[1] - self.span[0]),
-                "The probabilities",
-                "Pass probability=False, or raise step",
-            )
-            self.bins[date] = found.binned(self.step)
-
-    def report(self, curves: list[xr.Dataset]) -> None:
-        """Warn of the dates that reach an end, and raise if none has a result."""
-        is_bounded = ~np.isnan(self.older_than)
-        least, most = (
-            extreme(float(extreme(each.radiocarbon_age.values)) for each in curves)
-            for extreme in (min, max)
-        )
-        reach = f"the curve, which spans {least:.0f} to {most:.0f} radiocarbon years"
-        if not self.intervals and not is_bounded.any():
-            later = " They may be later than 1950." * bool(self.reaches_1950.any())
-            raise InputError(
-                f"No date lies well within {reach}.{later} Check the curve and delta_r."
-            )
-        faults = {
-            f"the old end of {reach}; see older_than": is_bounded,
-            f"{reach}; see off_curve": self.off_curve & ~is_bounded,
-            "1950; see reaches_1950": self.reaches_1950,
-        }
-        for fault, where in faults.items():
-            if where.any():
-                warn(f"{where.sum()} of {len(where)} dates may lie beyond {fault}.")
-
-    def finished(self) -> tuple[dict[str, np.ndarray], dict[str, xr.Variable]]:
-        """Columns with a row for each date, and the coordinates of their other axes."""
-        n = len(self.older_than)
-        most = max((len(r) for own in self.intervals.values() for r in own), default=1)
-        intervals = np.full((3, n, len(self.levels), most), np.nan)
-        for date, own in self.intervals.items():
-            for place, rows in enumerate(own):
-                intervals[:, date, place, : len(rows)] = rows.T
-        columns = dict(zip(STATISTICS, self.statistics.T, strict=False)) | {
-            "percentile_age": self.statistics[:, len(STATISTICS) :],
-            "oldest": np.fmax.reduce(intervals[0], axis=-1),
-            "youngest": np.fmin.reduce(intervals[1], axis=-1),
-            "interval_oldest": intervals[0],
-            "interval_youngest": intervals[1],
-            "interval_probability": intervals[2],
-            "older_than": self.older_than,
-            "off_curve": self.off_curve,
-            "reaches_1950": self.reaches_1950,
-        }
-        axes = {
-            "confidence": (self.levels, "probability held", "1"),
-            "percentile": (self.percentiles, "probability of a younger age", "%"),
-        }
-        coords = {k: described(k, np.array(v), *more) for k, (v, *more) in axes.items()}
-        if self.step:
-            low = min((first for first, _ in self.bins.values()), default=0)
-            high = max((first + len(p) for first, p in self.bins.values()), default=1)
-            columns["probability"] = table = np.full((n, high - low), np.nan)
-            while self.bins:
-                date, (first, own_bins) = self.bins.popitem()
-                table[date] = np.pad(
-                    own_bins, (first - low, high - first - len(own_bins))
-                )
-            coords[AGE] = age_coordinate(self.step * np.arange(low, high))
-        return columns, coords
-
-
-PERCENTILES = (2.5, 16, 84, 97.5)
-OWN_DIMS = {AGE, "confidence", "interval", "percentile"}
-
-
 @public_call(METHOD.references)
 def calibrate(
-    age: Any,
-    error: Any,
+    age: ArrayLike,
+    error: ArrayLike,
     curve: Curve | Sequence[Curve],
     *,
-    f14c: bool = False,
-    delta_r: Any = None,
-    delta_r_error: Any = 0,
+    f14c: bool = CalibrationOptions.f14c,
+    delta_r: ArrayLike | None = None,
+    delta_r_error: ArrayLike = 0,
     delta_r_curve: Curve | Sequence[Curve] | None = None,
-    confidence: Iterable[float] = (0.683, 0.954),
-    percentiles: Iterable[float] = PERCENTILES,
-    probability: bool = True,
-    step: float = 1.0,
+    confidence: Sequence[float] = CalibrationOptions.confidence,
+    percentiles: Sequence[float] = CalibrationOptions.percentiles,
+    probability: bool = CalibrationOptions.probability,
+    step: float = CalibrationOptions.step,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Turn radiocarbon dates into calendar ages.
@@ -265,7 +86,7 @@ def calibrate(
         Conventional radiocarbon ages. They are in years, unless a DataArray states
         other units. Masked dates give NaN.
     error : float, or one for each date
-        Their standard deviations, in the same units.
+        Their standard errors, in the same units.
     curve : xarray.Dataset or path, or one for each date
         From :func:`read_curve` or ``r14c.curve``. For a curve for each date, give a
         list, or a Dataset that also lies along the dates' dimension.
@@ -275,7 +96,7 @@ def calibrate(
         The site's offset from a curve, in years. Unless :func:`delta_r` gave it, it is
         taken to come from shells of AD 1850–1950.
     delta_r_error : float, or one for each date
-        Its standard deviation, in years.
+        Its standard error, in years.
     delta_r_curve : xarray.Dataset or path, optional
         The curve that `delta_r` is relative to: Marine20 for one from the marine
         database. It is converted by the two curves' difference in AD 1850–1950. A
@@ -289,7 +110,7 @@ def calibrate(
     step : float
         The width of the probabilities' bins, in years. It changes nothing else.
     progress : bool, optional
-        Force the progress bar on or off.
+        Force the progress bar on or off. By default a terminal or notebook has one.
 
     Returns
     -------
@@ -317,75 +138,45 @@ def calibrate(
     >>> round(float(date.probability.sum()), 6)
     1.0
     """
-    f14c, step = flag("f14c", f14c), positive_number("step", step)
-    bins = step if flag("probability", probability) else None
-    levels = swept("confidence", confidence, positive_number)
-    percentiles = swept("percentiles", percentiles, positive_number)
-    if levels[-1] >= 1 or percentiles[-1] >= 100:
-        raise InputError(
-            "confidence must lie below 1, as 0.954 does, and percentiles below 100."
-        )
-    curves, which = curves_by_date("curve", curve)
-    reference = reference_of(delta_r, delta_r_error, delta_r_curve, curves, which)
-    _require_paired(age, which)
-    delta_r = 0 if delta_r is None else delta_r
-    given = options_by_item(
-        "date",
-        **(as_fractions if f14c else in_years)(age=age, error=error),
-        **in_years(delta_r=delta_r, delta_r_error=delta_r_error),
-        curve=which,
-        **{"delta_r_curve": reference.which} if reference else {},
+    options = CalibrationOptions(f14c, confidence, percentiles, probability, step)
+    curves = date_curves("curve", curve)
+    origin = delta_r_origin(delta_r, delta_r_error, delta_r_curve, curves)
+    _require_paired(age, curves.of_date)
+    measured = (as_fractions if f14c else ages_in_years)(age=age, error=error)
+    offsets = ages_in_years(
+        delta_r=0 if delta_r is None else delta_r, delta_r_error=delta_r_error
     )
-    dims, shape = given["age"].dims, given["age"].shape
-    if taken := OWN_DIMS & set(dims):
+    indices = {"curve": curves.of_date}
+    if origin:
+        indices["delta_r_curve"] = origin.curves.of_date
+    arrays = options_by_item("date", **measured, **offsets, **indices)
+    if clashes := RESULT_DIMS & set(arrays["age"].dims):
         raise InputError(
-            f"The result uses the dimension {taken.pop()!r}. Rename the dates' own."
+            f"The result uses the dimension {clashes.pop()!r}. Rename the dates' own."
         )
-    dates = pd.DataFrame({name: each.values.ravel() for name, each in given.items()})
+    dates = pd.DataFrame({name: array.values.ravel() for name, array in arrays.items()})
     require_plausible(dates.age.to_numpy(), dates.error.to_numpy(), f14c=f14c)
+    require_within_reach(delta_r=dates.delta_r, delta_r_error=dates.delta_r_error)
     if (dates.delta_r_error < 0).any():
         raise InputError("delta_r_error must not be below 0.")
-    if reference:
-        for (own, theirs), rows in dates.groupby(["curve", "delta_r_curve"]):
-            change = reference.change_to(curves[int(own)], int(theirs))
-            dates.loc[rows.index, "delta_r"] += change
-    table = AgeTable(len(dates), levels, percentiles, bins)
-    is_local = reference is not None and reference.is_recent
-    _fill(table, dates.assign(**_corrected(dates, f14c)), curves, is_local)
-    table.report(curves)
-    columns, coords = table.finished()
-    about: dict[str, Any] = dict(RESULTS)
-    for name in ("age", "error", "delta_r", "delta_r_error"):
-        key = name
-        if is_ratio := f14c and name in ("age", "error"):
-            key = {"age": "f14c", "error": "f14c_error"}[name]
-        told = "relative to the date's curve" if name == "delta_r" else "as given"
-        columns[key] = dates[name].to_numpy()
-        about[key] = (), f"{key}, {told}", "1" if is_ratio else "year"
-    variables = {
-        name: described(
-            dims + about[name][0],
-            data.reshape(shape + data.shape[1:]),
-            *about[name][1:],
-        )
-        for name, data in columns.items()
-    }
-    carried = coordinates_on(given["age"], dims)
-    coords |= {str(k): v for k, v in carried.items() if k not in {*columns, *coords}}
-    parameters = {
-        "curve": "; ".join(dict.fromkeys(each.title for each in curves)),
-        "delta_r_curve": reference
-        and "; ".join(dict.fromkeys(each.title for each in reference.curves)),
-        "f14c": f14c,
-        "step": step,
-    }
-    attrs = provenance(parameters)
-    return as_dataset(variables, coords, "Calibrated radiocarbon dates", attrs)
+    if origin:
+        for (target, source), rows in dates.groupby(["curve", "delta_r_curve"]):
+            shift = origin.shift(int(source), curves.distinct[int(target)])
+            dates.loc[rows.index, "delta_r"] += shift
+    knows_delta_r = origin is not None and origin.is_recent
+    table = _calibrated(dates, curves.distinct, options, knows_delta_r)
+    attrs = provenance(
+        options,
+        {k: v for k, v in offsets.items() if isinstance(v, xr.DataArray)},  # in years
+        curve=curves.titles,
+        delta_r_curve=origin and origin.curves.titles,
+    )
+    return _as_result(table, dates, arrays["age"], attrs)
 
 
-def _require_paired(age: Any, which: Any) -> None:
+def _require_paired(age: Any, curve_indices: Any) -> None:
     """Refuse to put every date on every curve."""
-    dates, curves = (set(getattr(each, "dims", ())) for each in (age, which))
+    dates, curves = (set(getattr(array, "dims", ())) for array in (age, curve_indices))
     if dates and not curves <= dates:
         raise InputError(
             f"The dates lie along {sorted(dates)}, and their curves along "
@@ -393,30 +184,235 @@ def _require_paired(age: Any, which: Any) -> None:
         )
 
 
-def _corrected(dates: pd.DataFrame, f14c: bool) -> dict[str, pd.Series]:
-    """Each date's F¹⁴C with its ΔR taken off, and the error of that."""
-    measured = dates.age if f14c else np.exp(-dates.age / LIBBY_MEAN_LIFE)
-    error = dates.error if f14c else measured * dates.error / LIBBY_MEAN_LIFE
+def _calibrated(
+    dates: pd.DataFrame,
+    curves: list[xr.Dataset],
+    options: CalibrationOptions,
+    knows_delta_r: bool,
+) -> "CalendarAgeTable":
+    """Take each date's ΔR off its F¹⁴C, and calibrate them a curve at a time."""
+    f14c, error = dates.age, dates.error
+    if not options.f14c:
+        f14c = np.exp(-dates.age / LIBBY_MEAN_LIFE)
+        error = f14c * dates.error / LIBBY_MEAN_LIFE
     factor = np.exp(dates.delta_r / LIBBY_MEAN_LIFE)
-    doubt = measured * dates.delta_r_error / LIBBY_MEAN_LIFE
-    return {"f14c": factor * measured, "f14c_error": factor * np.hypot(error, doubt)}
-
-
-def _fill(
-    table: AgeTable, dates: pd.DataFrame, curves: list[xr.Dataset], is_local: bool
-) -> None:
-    """Calibrate the dates, a curve at a time; `is_local` if their ΔR is known."""
-    known = dates.dropna().sort_values("curve", kind="stable")
-    place = yearly = None
-    for date in counted(known.itertuples(), len(known)):
-        if yearly is None or date.curve != place:
-            curve = curves[int(place := date.curve)]
-            years = curve[AGE].values
-            require_memory(64 * np.ptp(years), "The curve's years", "Check their units")
-            ratios = np.exp(-curve.radiocarbon_age.values / LIBBY_MEAN_LIFE)
-            errors = curve.error.values
-            if is_local and CONSTANT_PART in curve:
-                left = errors**2 - curve[CONSTANT_PART].values
-                errors = np.sqrt(np.where(left >= 0, left, errors**2))
-            yearly = YearlyCurve(years, ratios, ratios * errors / LIBBY_MEAN_LIFE)
+    error = factor * np.hypot(error, f14c * dates.delta_r_error / LIBBY_MEAN_LIFE)
+    known = dates.assign(f14c=factor * f14c, f14c_error=error).dropna()
+    table, index = CalendarAgeTable(len(dates), options), None
+    in_order = known.sort_values("curve", kind="stable").itertuples()
+    for date in counted(in_order, len(known)):
+        if date.curve != index:
+            index = int(date.curve)
+            yearly = YearlyCurve(curves[index], knows_delta_r)
         table.add(date.Index, yearly, date.f14c, date.f14c_error)
+    table.report(curves)
+    return table
+
+
+def _as_result(
+    table: "CalendarAgeTable",
+    dates: pd.DataFrame,
+    layout: xr.DataArray,
+    attrs: dict[str, Any],
+) -> xr.Dataset:
+    """The ages and the dates themselves, on the dimensions of `layout`."""
+    columns, coords = table.finished()
+    dates = dates[["age", "error", "delta_r", "delta_r_error"]]
+    if table.options.f14c:
+        dates = dates.rename(columns={"age": "f14c", "error": "f14c_error"})
+    columns |= {name: dates[name].to_numpy() for name in dates}
+    variables = {}
+    for name, values in columns.items():
+        dims, long_name, units = RESULTS[name]
+        values = values.reshape(layout.shape + values.shape[1:])
+        variables[name] = described((*layout.dims, *dims), values, long_name, units)
+    carried = coordinates_on(layout, layout.dims)
+    coords |= {str(k): v for k, v in carried.items() if k not in {*columns, *coords}}
+    return as_dataset(variables, coords, "Calibrated radiocarbon dates", attrs)
+
+
+class Posterior(NamedTuple):
+    """The probabilities of consecutive years, which sum to 1."""
+
+    youngest: int
+    probability: np.ndarray
+
+    @property
+    def years(self) -> np.ndarray:
+        """In calendar years BP."""
+        return self.youngest + np.arange(len(self.probability))
+
+    def quantiles(self, shares: np.ndarray) -> np.ndarray:
+        """For each share, the first year by which that much probability is reached."""
+        return self.youngest + np.searchsorted(self.probability.cumsum()[:-1], shares)
+
+    def intervals(self, levels: Sequence[float]) -> list[np.ndarray]:
+        """For each level, the likeliest years as rows of oldest, youngest and share."""
+        ranked, first = np.sort(self.probability)[::-1], self.youngest
+        totals, intervals = np.append(0, self.probability.cumsum()), []
+        is_inside = np.zeros(len(ranked) + 2, dtype=bool)
+        for least in ranked[np.searchsorted(ranked.cumsum()[:-1], levels)]:
+            is_inside[1:-1] = self.probability >= least
+            edges = np.flatnonzero(is_inside[1:] != is_inside[:-1])
+            starts, ends = edges[::2], edges[1::2]
+            rows = [first + ends - 1, first + starts, totals[ends] - totals[starts]]
+            intervals.append(np.array(rows).T[::-1])
+        return intervals
+
+    def binned(self, step: float) -> tuple[int, np.ndarray]:
+        """For bins centred on multiples of `step`, the first multiple and the sums."""
+        if step == 1:
+            return self.youngest, self.probability
+        ends = self.youngest - 0.5 + np.arange(len(self.probability) + 1)
+        first, last = np.floor(ends[[0, -1]] / step + 0.5).astype(int)
+        edges = step * (np.arange(first, last + 2) - 0.5)
+        totals = np.append(0, self.probability.cumsum())
+        return first, np.diff(np.interp(edges, ends, totals))
+
+
+class YearlyCurve:
+    """A curve as F¹⁴C, at every whole year that it spans."""
+
+    def __init__(self, curve: xr.Dataset, knows_delta_r: bool) -> None:
+        nodes, errors = curve[AGE].values, curve.error.values
+        require_memory(64 * np.ptp(nodes), "The curve's years", "Check their units")
+        if knows_delta_r and CONSTANT_PART in curve:
+            remaining = errors**2 - curve[CONSTANT_PART].values
+            errors = np.sqrt(np.where(remaining >= 0, remaining, errors**2))
+        f14c = np.exp(-curve.radiocarbon_age.values / LIBBY_MEAN_LIFE)
+        self.first, self.last = int(np.ceil(nodes[0])), int(np.floor(nodes[-1]))
+        years = np.arange(self.first, self.last + 1)
+        self.f14c = np.interp(years, nodes, f14c)
+        errors = np.interp(years, nodes, f14c * errors / LIBBY_MEAN_LIFE)
+        self.variances = errors**2
+        # These envelopes are monotonic, so a date's years are found by bisection.
+        self._lowest = -np.minimum.accumulate(self.f14c - REACH * errors)
+        self._highest = -np.maximum.accumulate((self.f14c + REACH * errors)[::-1])[::-1]
+
+    def excess(self, year: int, f14c: float, error: float) -> float:
+        """How many standard deviations the date lies above the curve at a year."""
+        index = year - self.first
+        return (f14c - self.f14c[index]) / np.sqrt(self.variances[index] + error**2)
+
+    def posterior(self, f14c: float, error: float) -> tuple[Posterior | None, float]:
+        """A date's probabilities, and its least distance from the curve in errors."""
+        start = np.searchsorted(self._lowest, -(f14c + REACH * error))
+        end = np.searchsorted(self._highest, -(f14c - REACH * error), "right")
+        if start >= end:
+            return None, np.inf
+        precision = 1 / (self.variances[start:end] + error**2)
+        squares = (self.f14c[start:end] - f14c) ** 2 * precision
+        least = squares.min()
+        density = np.exp((least - squares) / 2) * np.sqrt(precision)
+        return Posterior(self.first + int(start), density / density.sum()), least**0.5
+
+
+class CalendarAgeTable:
+    """What is said of each date, filled in a date at a time."""
+
+    def __init__(self, n: int, options: CalibrationOptions) -> None:
+        n_columns = len(options.percentiles) + 50 * len(options.confidence)
+        require_memory(8 * n * n_columns, "The ages", "Give fewer dates")
+        self.options, self.shares = options, np.array([50, *options.percentiles]) / 100
+        self.statistics = np.full((n, len(STATISTICS) + len(self.shares) - 1), np.nan)
+        self.older_than = np.full(n, np.nan)
+        self.off_curve, self.reaches_1950 = np.zeros((2, n), dtype=bool)
+        self.intervals: dict[int, list[np.ndarray]] = {}
+        self.bins: dict[int, tuple[int, np.ndarray]] = {}
+        self.span = np.inf, -np.inf  # the years that the bins cover
+
+    def add(self, date: int, curve: YearlyCurve, f14c: float, error: float) -> None:
+        """Calibrate one date."""
+        posterior, misfit = curve.posterior(f14c, error)
+        above_old_end = curve.excess(curve.last, f14c, error)
+        young_end = min(max(curve.first, 0), curve.last)
+        may_be_younger = curve.excess(young_end, f14c, error) > -NEAR_END
+        # A date is taken to be from before 1950, so a curve that ends there cuts none.
+        self.reaches_1950[date] = may_be_younger and curve.first <= 0
+        is_cut = may_be_younger and curve.first > 0
+        if above_old_end < NEAR_END and not is_cut:
+            # Years beyond the curve could only raise this bound.
+            tail = np.array(1 - self.options.confidence[-1])
+            bound = posterior.quantiles(tail) if posterior else curve.last
+            self.older_than[date] = bound
+        if not posterior or is_cut or misfit > NEAR_END or above_old_end < AT_OLD_END:
+            self.off_curve[date] = True
+            return
+        years, probability = posterior.years, posterior.probability
+        median, *percentiles = posterior.quantiles(self.shares)
+        mean, mode = years @ probability, years[probability.argmax()]
+        deviation = np.sqrt((years - mean) ** 2 @ probability)
+        self.statistics[date] = median, mean, mode, deviation, *percentiles
+        self.intervals[date] = posterior.intervals(self.options.confidence)
+        for rows in self.intervals[date]:
+            if rows[0, 0] == curve.last:
+                rows[0, 0] = np.inf
+        if self.options.probability:
+            young, old = years[0] - 0.5, years[-1] + 0.5
+            self.span = min(self.span[0], young), max(self.span[1], old)
+            n_bins = float(self.span[1] - self.span[0]) / self.options.step
+            way_out = "Pass probability=False, or raise step"
+            n_bytes = 12 * len(self.older_than) * n_bins
+            require_memory(n_bytes, "The probabilities", way_out)
+            self.bins[date] = posterior.binned(self.options.step)
+
+    def report(self, curves: list[xr.Dataset]) -> None:
+        """Warn of the dates that reach an end, and raise if none has a result."""
+        is_bounded = ~np.isnan(self.older_than)
+        least = min(curve.radiocarbon_age.values.min() for curve in curves)
+        most = max(curve.radiocarbon_age.values.max() for curve in curves)
+        reach = f"the curve, which spans {least:.0f} to {most:.0f} radiocarbon years"
+        if not self.intervals and not is_bounded.any():
+            later = " They may be later than 1950." * bool(self.reaches_1950.any())
+            raise InputError(
+                f"No date lies well within {reach}.{later} Check the curve and delta_r."
+            )
+        faults = {
+            f"the old end of {reach}; see older_than": is_bounded,
+            f"{reach}; see off_curve": self.off_curve & ~is_bounded,
+            "1950; see reaches_1950": self.reaches_1950,
+        }
+        for fault, where in faults.items():
+            if where.any():
+                warn(f"{where.sum()} of {len(where)} dates may lie beyond {fault}.")
+
+    def finished(self) -> tuple[dict[str, np.ndarray], dict[str, xr.Variable]]:
+        """Columns with a row for each date, and the coordinates of their other axes."""
+        n, options = len(self.older_than), self.options
+        counts = (
+            len(rows) for by_level in self.intervals.values() for rows in by_level
+        )
+        shape = 3, n, len(options.confidence), max(counts, default=1)
+        intervals = np.full(shape, np.nan)
+        for date, by_level in self.intervals.items():
+            for level, rows in enumerate(by_level):
+                intervals[:, date, level, : len(rows)] = rows.T
+        columns = dict(zip(STATISTICS, self.statistics.T, strict=False)) | {
+            "percentile_age": self.statistics[:, len(STATISTICS) :],
+            "oldest": np.fmax.reduce(intervals[0], axis=-1),
+            "youngest": np.fmin.reduce(intervals[1], axis=-1),
+            "interval_oldest": intervals[0],
+            "interval_youngest": intervals[1],
+            "interval_probability": intervals[2],
+            "older_than": self.older_than,
+            "off_curve": self.off_curve,
+            "reaches_1950": self.reaches_1950,
+        }
+        levels, percentiles = (
+            np.array(options.confidence),
+            np.array(options.percentiles),
+        )
+        axes = {
+            "confidence": (levels, "probability held", "1"),
+            "percentile": (percentiles, "probability of a younger age", "%"),
+        }
+        coords = {name: described(name, *axis) for name, axis in axes.items()}
+        if options.probability:
+            low = min((first for first, _ in self.bins.values()), default=0)
+            high = max((first + len(p) for first, p in self.bins.values()), default=1)
+            columns["probability"] = table = np.full((n, high - low), np.nan)
+            while self.bins:  # Each date's bins are freed as they are copied.
+                date, (first, bins) = self.bins.popitem()
+                table[date] = np.pad(bins, (first - low, high - first - len(bins)))
+            coords[AGE] = age_coordinate(options.step * np.arange(low, high))
+        return columns, coords

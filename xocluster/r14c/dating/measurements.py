@@ -1,4 +1,4 @@
-"""Radiocarbon dates and their curves, as users give them."""
+"""Radiocarbon dates and curves as users give them, and ΔR, a site's offset from one."""
 
 import os
 import zlib
@@ -6,43 +6,173 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from xocluster.cf import attribute, coordinates_on, is_before_present, years_per_unit
+from xocluster.cf import (
+    YEARS,
+    attribute,
+    calendar_years_bp,
+    conversion_for,
+    coordinates_on,
+    is_before_present,
+    years_per_unit,
+)
 from xocluster.errors import InputError
 from xocluster.io import AGE, checked_curve, is_regional
 from xocluster.options import options_by_item
-from xocluster.r14c.options import METHOD
+from xocluster.r14c.options import METHOD, MOST_YEARS
 from xocluster.results import as_dataset, described, provenance, public_call
 
 Curve = xr.Dataset | str | os.PathLike
+
 PERCENT = ("%", "percent", "pmc")
 MOST_F14C = 2.5  # above the bomb peak
+RELATIVE_TO = "relative_to"  # the attribute that names a ΔR's curve
+SHELLS_AGE = "mean_calendar_age"  # the attribute that says when its shells lived
+RECENT = 1000  # years BP, within which a ΔR counts as today's
+LAST_BEFORE_BOMBS = 1955  # AD
+COLLECTION_YEARS = np.arange(101.0)  # BP, in which most shells of known age were taken
+LEAST_DELTA_R = -1200  # years; the sea would then be younger than the air
 
 
-def in_years(**given: Any) -> dict[str, Any]:
-    """An age and its error, or an offset and its error, from the units they state."""
-    scales = {name: years_per_unit(name, values) for name, values in given.items()}
-    is_bare = {
-        name: not getattr(values, "attrs", {}).get("units") and np.any(values != 0)
-        for name, values in given.items()
-    }
-    if set(scales.values()) != {1} and (bare := [k for k in given if is_bare[k]]):
+@public_call(METHOD.references)
+def delta_r(
+    age: ArrayLike, error: ArrayLike, year: ArrayLike, curve: Curve
+) -> xr.Dataset:
+    """The local offset from a curve, from shells whose year of death is known.
+
+    Parameters
+    ----------
+    age : float, or list or DataArray of them
+        The shells' conventional radiocarbon ages, in years.
+    error : float, or one for each shell
+        Their standard errors.
+    year : float, or one for each shell
+        The year AD in which each died, up to 1955. A DataArray whose units are
+        ``years BP`` or ``ka BP`` gives calendar ages instead.
+    curve : xarray.Dataset or path
+        Marine20, a curve from ``r14c.curve``, or any other.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each shell's ``delta_r`` and ``delta_r_error``, in years. That error leaves out
+        the ``curve_error``, since :func:`calibrate` adds it. ``pooled_delta_r`` is the
+        weighted mean. ``pooled_delta_r_error`` is its standard error as the ΔR of a
+        further sample, which is what :func:`calibrate` takes: the greater of the mean's
+        error and the shells' standard deviation, since it will scatter as they do.
+        ``chi_square``, with one degree of freedom fewer than the shells, tests whether
+        they agree within their errors.
+
+    Examples
+    --------
+    >>> import xocluster as xoc
+    >>> shells = xoc.delta_r([510, 550], 30, 1900, xoc.samples.atmosphere())
+    >>> round(float(shells.pooled_delta_r_error))
+    28
+    """
+    curve = checked_curve("curve", curve)
+    dates = ages_in_years(age=age, error=error)
+    shells = options_by_item("shell", **dates, year=_years_ad(year))
+    measured, errors, years = (column.values for column in shells.values())
+    require_plausible(measured, errors, f14c=False)
+    if (years > LAST_BEFORE_BOMBS).any():
         raise InputError(
-            f"Of {' and '.join(given)}, {bare[0]} states no units and the other is not "
+            f"year reaches {np.nanmax(years):g}, but must be a year AD up to "
+            f"{LAST_BEFORE_BOMBS}, before bomb radiocarbon. For a calendar age BP, "
+            "pass 1950 less that age."
+        )
+    calendar_ages = np.maximum(1950 - years, 0)
+    offsets = measured - _ages_at(curve, calendar_ages, "the shells' years")
+    curve_errors = np.interp(calendar_ages, curve[AGE], curve.error)
+    if (offsets < LEAST_DELTA_R).any():
+        raise InputError(
+            f"A ΔR would be {np.nanmin(offsets):.0f} years. Check that year is AD and "
+            "not BP, and that the curve is that of the shells' region."
+        )
+    is_known = ~np.isnan(offsets + errors)
+    if not is_known.any():
+        raise InputError("No shell has an age, an error and a year. Fill them in.")
+    mean, pooled_error, chi_square = _pooled(offsets[is_known], errors[is_known])
+    dims, predictive = shells["age"].dims, "its standard error for a further sample"
+    variables = {
+        "delta_r": described(dims, offsets, "offset from the curve", "year"),
+        "delta_r_error": described(dims, errors, "its standard error", "year"),
+        "curve_error": described(dims, curve_errors, "that of the curve", "year"),
+        "pooled_delta_r": described((), mean, "weighted mean offset", "year"),
+        "pooled_delta_r_error": described((), pooled_error, predictive, "year"),
+        "chi_square": described((), chi_square, "scatter about the mean offset"),
+    }
+    for name in ("delta_r", "pooled_delta_r"):
+        variables[name].attrs[RELATIVE_TO] = f"{curve.title} ({_fingerprint(curve)})"
+        variables[name].attrs[SHELLS_AGE] = calendar_ages[is_known].mean()
+    coords, attrs = coordinates_on(shells["age"], dims), provenance(curve=curve.title)
+    return as_dataset(variables, coords, "Local reservoir offsets", attrs)
+
+
+def _years_ad(year: Any) -> Any:
+    """The option `year` in years AD, though its units may make it a calendar age."""
+    if getattr(getattr(year, "dtype", None), "kind", "") == "M":
+        raise InputError("year must be a number. Pass the dates' .dt.year.")
+    if not isinstance(year, xr.DataArray):
+        return year
+    if not is_before_present(year.variable):
+        units = attribute(year.variable, "units")
+        to_years = conversion_for(units, YEARS)
+        if to_years is None or to_years.scale == 1:
+            return year
+        year = year.assign_attrs(units=f"{units} BP")  # No year AD is given in ka.
+    return year.copy(data=1950 - calendar_years_bp(year.variable, "year").values)
+
+
+def _pooled(offsets: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The weighted mean, the error of that as a further sample's ΔR, and χ²."""
+    weights, n = errors**-2, len(offsets)
+    mean = np.average(offsets, weights=weights)
+    chi_square = weights @ (offsets - mean) ** 2
+    variance = max(1, chi_square * n / max(n - 1, 1)) / weights.sum()
+    return np.array([mean, np.sqrt(variance), chi_square])
+
+
+def _ages_at(curve: xr.Dataset, years: np.ndarray, what: str) -> np.ndarray:
+    """The curve's radiocarbon ages at calendar `years`, which it must span."""
+    first, last = curve[AGE].values[[0, -1]]
+    if (years < first).any() or (years > last).any():
+        raise InputError(
+            f"{curve.title} spans {first:g} to {last:g} cal BP, and so lacks {what}, "
+            f"{np.nanmin(years):g} to {np.nanmax(years):g}. Use a curve that covers "
+            "them, or a ΔR from samples within its span."
+        )
+    return np.interp(years, curve[AGE], curve.radiocarbon_age)
+
+
+# The dates and curves that a call is given.
+
+
+def ages_in_years(**pair: Any) -> dict[str, Any]:
+    """An age or an offset, and its error, converted from any units that they state."""
+    scales = {name: years_per_unit(name, values) for name, values in pair.items()}
+    bare = [name for name in pair if not _units(pair[name]) and np.any(pair[name] != 0)]
+    if bare and set(scales.values()) != {1}:
+        raise InputError(
+            f"Of {' and '.join(pair)}, {bare[0]} states no units and the other is not "
             "in years. Give both in years, or state the units of both."
         )
-    return {k: v if scales[k] == 1 else v * scales[k] for k, v in given.items()}
+    return {k: v if scales[k] == 1 else v * scales[k] for k, v in pair.items()}
 
 
-def as_fractions(**given: Any) -> dict[str, Any]:
-    """F¹⁴C and its error, though they may state that they are percentages."""
-    units = [str(getattr(v, "attrs", {}).get("units", "")) for v in given.values()]
-    in_percent = [each.lower() in PERCENT for each in units]
+def as_fractions(**pair: Any) -> dict[str, Any]:
+    """F¹⁴C and its error as fractions, if they state that they are percentages."""
+    in_percent = [_units(values).lower() in PERCENT for values in pair.values()]
     if any(in_percent) and not all(in_percent):
         raise InputError(
             "Only one of the F¹⁴C and its error is in percent. Give both as fractions."
         )
-    return {k: v / 100 if all(in_percent) else v for k, v in given.items()}
+    return {k: v / 100 if all(in_percent) else v for k, v in pair.items()}
+
+
+def _units(values: Any) -> str:
+    return str(getattr(values, "attrs", {}).get("units") or "")
 
 
 def require_plausible(age: np.ndarray, error: np.ndarray, *, f14c: bool) -> None:
@@ -59,188 +189,93 @@ def require_plausible(age: np.ndarray, error: np.ndarray, *, f14c: bool) -> None
             "An age is under 100 with an error under 1, which no date in years is. For "
             "F¹⁴C, pass f14c=True to calibrate; for ka, multiply by 1000."
         )
+    require_within_reach(age=age, error=error)
 
 
-def curves_by_date(option: str, given: Any) -> tuple[list[xr.Dataset], Any]:
-    """The distinct curves, and each date's place among them."""
-    if isinstance(given, list | tuple):
-        keys = [
-            id(each) if isinstance(each, xr.Dataset) else str(each) for each in given
-        ]
-        distinct = dict(zip(keys, given, strict=True))
-        places = {key: place for place, key in enumerate(distinct)}
-        curves = [checked_curve(option, each) for each in distinct.values()]
-        return curves, [places[key] for key in keys]
-    ages = given.get("radiocarbon_age") if isinstance(given, xr.Dataset) else None
+def require_within_reach(**arguments: Any) -> None:
+    """Refuse numbers far beyond any that radiocarbon gives, which would overflow."""
+    for name, values in arguments.items():
+        if (abs(values) > MOST_YEARS).any():
+            raise InputError(
+                f"{name} reaches {np.nanmax(abs(values)):g} in size, and the limit is "
+                f"{MOST_YEARS:,}. Check its units, and mask any fill values."
+            )
+
+
+class DateCurves(NamedTuple):
+    """The curves of some dates."""
+
+    distinct: list[xr.Dataset]
+    of_date: Any  # each date's index among those, or one index for all
+
+    @property
+    def titles(self) -> str:
+        """Their titles, each once."""
+        return "; ".join(dict.fromkeys(curve.title for curve in self.distinct))
+
+
+def date_curves(option: str, curves: Any) -> DateCurves:
+    """From one curve, a list of them, or a Dataset that joins one for each date."""
+    if isinstance(curves, list | tuple):
+        keys = [id(c) if isinstance(c, xr.Dataset) else str(c) for c in curves]
+        by_key = dict(zip(keys, curves, strict=True))
+        indices = {key: index for index, key in enumerate(by_key)}
+        checked = [checked_curve(option, curve) for curve in by_key.values()]
+        return DateCurves(checked, [indices[key] for key in keys])
+    ages = curves.get("radiocarbon_age") if isinstance(curves, xr.Dataset) else None
     if ages is None or AGE not in ages.dims or ages.ndim == 1:
-        return [checked_curve(option, given)], 0
-    which = xr.zeros_like(ages.isel({AGE: 0}, drop=True), dtype=int).drop_attrs().load()
-    found: dict[tuple, xr.Dataset] = {}
-    for index in np.ndindex(which.shape):
-        own = given.isel(dict(zip(which.dims, index, strict=True)))
-        key = fingerprint(own), zlib.crc32(own.error.values.tobytes())
-        if key not in found:  # curves that were joined are NaN beyond their own years
-            found[key] = checked_curve(option, own.dropna(AGE, subset=[ages.name]))
-        which.values[index] = list(found).index(key)
-    return list(found.values()), which
+        return DateCurves([checked_curve(option, curves)], 0)
+    of_date = xr.zeros_like(ages.isel({AGE: 0}, drop=True), int).drop_attrs().load()
+    distinct: dict[tuple, xr.Dataset] = {}
+    for date in np.ndindex(of_date.shape):
+        curve = curves.isel(dict(zip(of_date.dims, date, strict=True)))
+        key = _fingerprint(curve), zlib.crc32(curve.error.values.tobytes())
+        if key not in distinct:  # A joined curve is NaN at the years of the others.
+            distinct[key] = checked_curve(option, curve.dropna(AGE, subset=[ages.name]))
+        of_date.values[date] = list(distinct).index(key)
+    return DateCurves(list(distinct.values()), of_date)
 
 
-def fingerprint(curve: xr.Dataset) -> str:
-    """What tells one curve's ages from another's."""
+def _fingerprint(curve: xr.Dataset) -> str:
+    """A checksum that tells one curve's ages from another's."""
     return f"{zlib.crc32(curve.radiocarbon_age.values.round(2).tobytes()):08x}"
 
 
-# The attributes that give a ΔR's curve, and the mean calendar age of its shells.
-RELATIVE_TO, SAMPLED = "relative_to", "mean_calendar_age"
-RECENT = 1000  # years BP, within which a ΔR counts as today's
-LAST_BEFORE_BOMBS = 1955
-# Most shells of known age were collected in these years BP.
-COLLECTED = np.arange(101.0)
-LEAST_DELTA_R = -1200  # years; the sea would then be younger than the air
+class DeltaROrigin(NamedTuple):
+    """The curves that a ΔR is relative to, and the years in which its shells lived."""
 
-
-@public_call(METHOD.references)
-def delta_r(age: Any, error: Any, year: Any, curve: Curve) -> xr.Dataset:
-    """The local offset from a curve, from shells whose year of death is known.
-
-    Parameters
-    ----------
-    age : float, or list or DataArray of them
-        The shells' conventional radiocarbon ages, in years.
-    error : float, or one for each shell
-        Their standard deviations.
-    year : float, or one for each shell
-        The year AD in which each died, up to 1955. A DataArray whose units are
-        ``years BP`` or ``ka BP`` gives calendar ages instead.
-    curve : xarray.Dataset or path
-        Marine20, a curve from ``r14c.curve``, or any other.
-
-    Returns
-    -------
-    xarray.Dataset
-        Each shell's ``delta_r`` and ``delta_r_error``, in years. That error leaves out
-        the ``curve_error``, since :func:`calibrate` adds it. ``pooled_delta_r`` is the
-        weighted mean. ``pooled_delta_r_error`` is the greater of that mean's error and
-        the shells' standard deviation, since the next shell will scatter as these do.
-        ``chi_square``, with one degree of freedom fewer than the shells, tests whether
-        they agree within their errors.
-
-    Examples
-    --------
-    >>> import xocluster as xoc
-    >>> shells = xoc.delta_r([510, 550], 30, 1900, xoc.samples.atmosphere())
-    >>> round(float(shells.pooled_delta_r_error))
-    28
-    """
-    curve = checked_curve("curve", curve)
-    if getattr(getattr(year, "dtype", None), "kind", "") == "M":
-        raise InputError("year must be a number. Pass the dates' .dt.year.")
-    given = options_by_item("shell", **in_years(age=age, error=error), year=year)
-    measured, errors, years = (each.values for each in given.values())
-    require_plausible(measured, errors, f14c=False)
-    if isinstance(year, xr.DataArray) and (
-        is_before_present(year.variable)
-        or attribute(year.variable, "units") in ("ka", "kyr")
-    ):
-        years = 1950 - years * years_per_unit("year", year)
-    if (years > LAST_BEFORE_BOMBS).any():
-        raise InputError(
-            f"year reaches {np.nanmax(years):g}, but must be a year AD up to "
-            f"{LAST_BEFORE_BOMBS}, before bomb radiocarbon. For a calendar age BP, "
-            "pass 1950 less that age."
-        )
-    calendar_ages = np.maximum(1950 - years, 0)
-    expected, curve_errors = (
-        _at(curve, name, calendar_ages, "the shells' years")
-        for name in ("radiocarbon_age", "error")
-    )
-    offsets = measured - expected
-    if (offsets < LEAST_DELTA_R).any():
-        raise InputError(
-            f"A ΔR would be {np.nanmin(offsets):.0f} years. Check that year is AD and "
-            "not BP, and that the curve is that of the shells' region."
-        )
-    is_known = ~np.isnan(offsets + errors)
-    if not is_known.any():
-        raise InputError("No shell has an age, an error and a year. Fill them in.")
-    mean, pooled_error, chi_square = _pooled(offsets[is_known], errors[is_known])
-    dims = given["age"].dims
-    variables = {
-        "delta_r": described(dims, offsets, "offset from the curve", "year"),
-        "delta_r_error": described(dims, errors, "its standard deviation", "year"),
-        "curve_error": described(dims, curve_errors, "that of the curve", "year"),
-        "pooled_delta_r": described((), mean, "weighted mean offset", "year"),
-        "pooled_delta_r_error": described((), pooled_error, "its error", "year"),
-        "chi_square": described((), chi_square, "scatter about the mean offset"),
-    }
-    for name in ("delta_r", "pooled_delta_r"):
-        variables[name].attrs[RELATIVE_TO] = _name_of(curve)
-        variables[name].attrs[SAMPLED] = calendar_ages[is_known].mean()
-    attrs = provenance(curve=curve.title)
-    coords = coordinates_on(given["age"], dims)
-    return as_dataset(variables, coords, "Local reservoir offsets", attrs)
-
-
-def _pooled(offsets: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    weights, n = errors**-2, len(offsets)
-    mean = np.average(offsets, weights=weights)
-    chi_square = weights @ (offsets - mean) ** 2
-    variance = max(1, chi_square * n / max(n - 1, 1)) / weights.sum()
-    return np.array([mean, np.sqrt(variance), chi_square])
-
-
-def _name_of(curve: xr.Dataset) -> str:
-    return f"{curve.title} ({fingerprint(curve)})"
-
-
-def _at(curve: xr.Dataset, name: str, years: np.ndarray, what: str) -> np.ndarray:
-    first, last = curve[AGE].values[[0, -1]]
-    if (years < first).any() or (years > last).any():
-        raise InputError(
-            f"{curve.title} spans {first:g} to {last:g} cal BP, and so lacks {what}, "
-            f"{np.nanmin(years):g} to {np.nanmax(years):g}. Use a curve that covers "
-            "them, or a ΔR from samples within its span."
-        )
-    return np.interp(years, curve[AGE], curve[name])
-
-
-class Reference(NamedTuple):
-    """What a ΔR is relative to."""
-
-    curves: list[xr.Dataset]
-    which: Any  # each date's place among them
-    years: np.ndarray  # in which its shells lived
+    curves: DateCurves
+    years: np.ndarray
 
     @property
     def is_recent(self) -> bool:
-        """Whether it is the site's offset of today."""
+        """Whether the ΔR is the site's offset of today."""
         return bool(self.years.mean() < RECENT)
 
-    def change_to(self, curve: xr.Dataset, place: int) -> float:
-        """What to add to a ΔR from one of the `curves`, to make it one from `curve`."""
-        if fingerprint(self.curves[place]) == fingerprint(curve):
+    def shift(self, index: int, target: xr.Dataset) -> float:
+        """What to add to a ΔR from the curve at `index`, to get one from `target`."""
+        origin = self.curves.distinct[index]
+        if _fingerprint(origin) == _fingerprint(target):
             return 0.0
-        about = "the years in which shells were collected"
-        theirs, own = (
-            _at(each, "radiocarbon_age", self.years, about)
-            for each in (self.curves[place], curve)
-        )
-        return float(np.mean(theirs - own))
+        what = "the years in which shells were collected"
+        old, new = (_ages_at(curve, self.years, what) for curve in (origin, target))
+        return float(np.mean(old - new))
 
 
-def reference_of(
-    offsets: Any, errors: Any, given: Any, curves: list[xr.Dataset], which: Any
-) -> Reference | None:
-    """From `given`, or else from a ΔR that remembers; None if that is not needed."""
+def delta_r_origin(
+    offsets: Any, errors: Any, delta_r_curve: Any, curves: DateCurves
+) -> DeltaROrigin | None:
+    """From `delta_r_curve`, or else from the ΔR's attrs; None if neither says."""
     if offsets is None:
-        if given is not None:
+        if delta_r_curve is not None:
             raise InputError("delta_r_curve needs a delta_r. Give both, or neither.")
         return None
     attrs = offsets.attrs if isinstance(offsets, xr.DataArray) else {}
-    if given is not None:
-        curves, which = curves_by_date("delta_r_curve", given)
+    if delta_r_curve is not None:
+        curves = date_curves("delta_r_curve", delta_r_curve)
     elif RELATIVE_TO not in attrs:
-        if (np.any(offsets) or np.any(errors)) and any(map(is_regional, curves)):
+        is_applied = np.any(offsets) or np.any(errors)
+        if is_applied and any(map(is_regional, curves.distinct)):
             raise InputError(
                 "A regional curve holds much of a site's offset already, so a ΔR from "
                 "Marine20 would count it twice. Say which curve delta_r is relative "
@@ -248,11 +283,11 @@ def reference_of(
                 "marine database, or this same curve."
             )
         return None
-    stated = attrs.get(RELATIVE_TO)
-    if stated and not all(stated.endswith(f"({fingerprint(c)})") for c in curves):
+    endings = (f"({_fingerprint(curve)})" for curve in curves.distinct)
+    if (stated := attrs.get(RELATIVE_TO)) and not all(map(stated.endswith, endings)):
         raise InputError(
             f"delta_r is relative to {stated}, which is not this curve. Pass that one "
             "as delta_r_curve to convert it, or work it out against this one."
         )
-    years = np.array([attrs[SAMPLED]]) if SAMPLED in attrs else COLLECTED
-    return Reference(curves, which, years)
+    years = np.array([attrs[SHELLS_AGE]]) if SHELLS_AGE in attrs else COLLECTION_YEARS
+    return DeltaROrigin(curves, years)

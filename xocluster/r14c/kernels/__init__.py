@@ -1,1 +1,1 @@
-"""Arrays in and arrays out, with no xarray."""
+"""Arrays in and arrays out. clustering.py has distances, k-medoids and Ward's tree."""

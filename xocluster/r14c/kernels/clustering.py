@@ -1,4 +1,4 @@
-"""Euclidean distances between rows, a block at a time."""
+"""Euclidean distances between rows, weighted k-medoids, and Ward's tree."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,18 +11,30 @@ from xocluster.kernels.threads import map_in_threads, serial_blas
 from xocluster.kernels.union_find import find_root
 from xocluster.parallel import counted
 
-BLOCK_VALUES = 1_000_000
-LOST_VARIANCE = 1e-4
-LEAST_SHORTENED, MOST_SHORTENED = 64, 2000  # steps, between which that pays
+BLOCK_VALUES = 1_000_000  # distances that are held at once
+LOST_VARIANCE = 1e-4  # the share that shortening the rows may lose
+SHORTENED_STEPS = range(64, 2001)  # the lengths of rows for which shortening pays
+
+N_SAMPLES = 4  # on which k-medoids searches
+SAMPLE_SIZE = 700  # rows
+STARTS = 3  # on each sample
+CANDIDATES = 24  # for each cluster, nearest its geometric median
+SIDE_BY_SIDE = 32  # candidates that are scored at once
+MAX_ROUNDS = 30  # of swaps against all the rows, and one more for each cluster
+LEAST_GAIN = 1e-12  # the share of the loss that a swap must save
+MEDOID_CANDIDATES = 512  # central rows, among which a given region's medoid is sought
+
+ROWS_PER_TASK = 256  # of Ward's search for nearest clusters
+COLUMNS_PER_PRODUCT = 1024  # clusters that those are compared with at once
 
 
-def blocks(n_rows: int, width: int) -> Iterator[slice]:
+def _blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Stretches of rows that each make about `BLOCK_VALUES` of this `width`."""
     step = max(BLOCK_VALUES // max(width, 1), 16)
     return (slice(first, first + step) for first in range(0, n_rows, step))
 
 
-def squared_norms(rows: np.ndarray) -> np.ndarray:
+def _squared_norms(rows: np.ndarray) -> np.ndarray:
     """Each row's squared length."""
     return np.einsum("ij,ij->i", rows, rows)
 
@@ -30,7 +42,7 @@ def squared_norms(rows: np.ndarray) -> np.ndarray:
 def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """On (row, other), by dot products. Centre the data first, or digits are lost."""
     products = rows @ others.T
-    _to_distances(products, squared_norms(rows), squared_norms(others))
+    _to_distances(products, _squared_norms(rows), _squared_norms(others))
     return products
 
 
@@ -39,7 +51,7 @@ def shortened(rows: np.ndarray) -> np.ndarray:
 
     Series of a run vary together, so a few axes keep nearly all of every distance.
     """
-    if not LEAST_SHORTENED <= rows.shape[1] <= min(len(rows), MOST_SHORTENED):
+    if rows.shape[1] not in SHORTENED_STEPS or rows.shape[1] > len(rows):
         return rows
     variances, axes = np.linalg.eigh(rows.T @ rows)
     is_kept = variances.cumsum() > LOST_VARIANCE * variances.sum()
@@ -47,10 +59,11 @@ def shortened(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _to_distances(products: np.ndarray, own: np.ndarray, others: np.ndarray) -> None:
-    for i in range(len(own)):
-        for j in range(len(others)):
-            products[i, j] = np.sqrt(max(own[i] + others[j] - 2 * products[i, j], 0.0))
+def _to_distances(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """Turn dot products into distances in place, given both sides' squared norms."""
+    for i in range(len(left)):
+        for j in range(len(right)):
+            products[i, j] = np.sqrt(max(left[i] + right[j] - 2 * products[i, j], 0.0))
 
 
 @kernel
@@ -118,25 +131,21 @@ def _hash_rows(bits: np.ndarray, keys: np.ndarray) -> None:
         keys[i] = key
 
 
-SAMPLE_SIZE = 700
-N_SAMPLES = 4
-STARTS = 3  # on each sample
-CANDIDATES = 24  # for each cluster, nearest its geometric median
-SIDE_BY_SIDE = 32  # candidates that are scored at once
-MAX_ROUNDS = 30
-LEAST_GAIN = 1e-12
+# Weighted k-medoids, without a matrix of all the distances. A swap search runs on
+# several samples. The best result is then improved by swaps with a few candidates, each
+# scored against all the rows.
 
 
 def kmedoids(rows: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.ndarray:
     """The positions of `k` medoids among centred `rows`, of which `k` must differ."""
-    random, found = np.random.default_rng(seed), []
+    random, trials = np.random.default_rng(seed), []
     size = min(len(rows), max(SAMPLE_SIZE, 10 * k))
     for _ in range(N_SAMPLES):
         sample = np.sort(random.choice(len(rows), size, replace=False))
-        matrix, own = distances(rows[sample], rows[sample]), weights[sample]
-        found.append(sample[searched(matrix, own, k, STARTS, random)])
-    medoids = min(found, key=lambda each: _loss(rows, weights, each))
-    return _improved(rows, weights, medoids, np.concatenate(found))
+        matrix = distances(rows[sample], rows[sample])
+        trials.append(sample[searched(matrix, weights[sample], k, STARTS, random)])
+    best = min(trials, key=lambda medoids: _loss(rows, weights, medoids))
+    return _improved(rows, weights, best, np.concatenate(trials))
 
 
 def searched(
@@ -144,7 +153,7 @@ def searched(
 ) -> np.ndarray:
     """The best medoids that `n` swap searches find on a matrix of distances."""
     starts = [_spread_out(matrix, weights, k, random) for _ in range(n)]
-    return starts[np.argmin([_swap_search(matrix, weights, each) for each in starts])]
+    return starts[np.argmin([_swap_search(matrix, weights, start) for start in starts])]
 
 
 def _loss(rows: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -> float:
@@ -178,8 +187,8 @@ def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -
         _add_changes(matrix, candidate, weights, nearest, first, second, changes)
         for column in range(changes.shape[1]):
             best, shared = np.argmin(changes[:k, column]), changes[k, column]
-            own, unimproved = changes[best, column], unimproved + 1
-            if shared + own < -LEAST_GAIN * (abs(shared) + own):
+            specific, unimproved = changes[best, column], unimproved + 1
+            if shared + specific < -LEAST_GAIN * (abs(shared) + specific):
                 medoids[best], unimproved = candidate + column, 0
                 nearest, first, second = _assigned(matrix, medoids)
                 break
@@ -191,6 +200,7 @@ def _swap_search(matrix: np.ndarray, weights: np.ndarray, medoids: np.ndarray) -
 def _assigned(
     matrix: np.ndarray, medoids: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `two_nearest`, from a matrix of distances."""
     nearest = np.zeros(len(matrix), dtype=np.int32)
     first, second = np.full(len(matrix), np.inf), np.full(len(matrix), np.inf)
     for i in range(len(matrix)):
@@ -202,15 +212,14 @@ def _assigned(
     return nearest, first, second
 
 
-def central_rows(
+def _central_rows(
     rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int, count: int
 ) -> list[np.ndarray]:
     """For each group, up to `count` of its rows nearest its geometric median."""
     pulls = weights
     for _ in range(3):  # Weiszfeld's steps
-        gaps = np.sqrt(
-            squares_to(rows, weighted_means(rows, pulls, groups, n_groups), groups)
-        )
+        centres = weighted_means(rows, pulls, groups, n_groups)
+        gaps = np.sqrt(squares_to(rows, centres, groups))
         pulls = weights / (gaps + 0.01 * gaps.mean() + np.finfo(float).tiny ** 0.5)
     order = np.lexsort([gaps, groups])
     ends = np.searchsorted(groups[order], np.arange(n_groups + 1))
@@ -220,38 +229,32 @@ def central_rows(
 def _improved(
     rows: np.ndarray, weights: np.ndarray, medoids: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
+    """Swap medoids for central rows or for `others`, while that lowers the loss."""
     k = len(medoids)
     for _ in range(MAX_ROUNDS + k):
         nearest, first, second = two_nearest(rows, rows[medoids])
         if len(empty := np.flatnonzero(np.bincount(nearest, minlength=k) == 0)):
             medoids[empty[0]] = np.argmax(weights * first)
             continue
-        near = central_rows(rows, weights, nearest, k, CANDIDATES)
+        near = _central_rows(rows, weights, nearest, k, CANDIDATES)
         candidates = np.unique(np.concatenate([*near, others]))
         changes = np.zeros((k + 1, len(candidates)))
-        for part in blocks(len(rows), len(candidates)):
+        for part in _blocks(len(rows), len(candidates)):
             gaps = distances(rows[part], rows[candidates])
-            _add_changes(
-                gaps,
-                0,
-                weights[part],
-                nearest[part],
-                first[part],
-                second[part],
-                changes,
-            )
+            assigned = nearest[part], first[part], second[part]
+            _add_changes(gaps, 0, weights[part], *assigned, changes)
         changes, loss = changes[:k] + changes[k], float(np.sum(weights * first))
         best, gains = candidates[changes.argmin(axis=1)], changes.min(axis=1)
-        trials = [
-            np.where(gains < 0, best, medoids),
-            np.where(np.arange(k) == gains.argmin(), best, medoids),
-        ]
-        better = (
-            t for t in trials if _loss(rows, weights, t) < loss * (1 - LEAST_GAIN)
-        )
-        if gains.min() > -1e-9 * loss or (trial := next(better, None)) is None:
+        if gains.min() > -1e-9 * loss:
             break
-        medoids = trial
+        # Try every helpful swap at once, and failing that the best one alone.
+        for is_swapped in (gains < 0, np.arange(k) == gains.argmin()):
+            trial = np.where(is_swapped, best, medoids)
+            if _loss(rows, weights, trial) < loss * (1 - LEAST_GAIN):
+                medoids = trial
+                break
+        else:
+            break
     return medoids
 
 
@@ -265,41 +268,38 @@ def _add_changes(
     second: np.ndarray,
     changes: np.ndarray,
 ) -> None:
-    """What each candidate from `start` on changes in place of each medoid.
+    """Add how the loss changes if each candidate from `start` on replaces each medoid.
 
-    The last row of `changes` is what it changes in place of any.
+    The last row of `changes` is the part that is the same whichever it replaces.
     """
     shared = changes[-1]
     for i in range(len(gaps)):
-        own, row = changes[nearest[i]], gaps[i, start:]
+        specific, row = changes[nearest[i]], gaps[i, start:]
         weight, least, next_least = weights[i], first[i], second[i]
         for j in range(len(shared)):
             kept = min(row[j], least)
             shared[j] += weight * (kept - least)
-            own[j] += weight * (min(row[j], next_least) - kept)
+            specific[j] += weight * (min(row[j], next_least) - kept)
 
 
-def medoids_of(
-    rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, n_groups: int
-) -> np.ndarray:
-    """Each group's medoid, among its 512 most central rows."""
-    medoids = np.empty(n_groups, dtype=np.int64)
-    for group, near in enumerate(central_rows(rows, weights, groups, n_groups, 512)):
-        near, members = np.sort(near), np.flatnonzero(groups == group)
-        centre, costs = rows[near[0]], np.zeros(len(near))
-        for part in blocks(len(members), len(near)):
-            own = members[part]
-            costs += weights[own] @ distances(rows[own] - centre, rows[near] - centre)
-        medoids[group] = near[np.argmax(costs <= costs.min() * (1 + 1e-7))]
-    return medoids
+def medoid(rows: np.ndarray, weights: np.ndarray) -> int:
+    """Of the most central rows, the one whose distances to all sum to the least."""
+    one_group = np.zeros(len(rows), dtype=np.int64)
+    near = np.sort(_central_rows(rows, weights, one_group, 1, MEDOID_CANDIDATES)[0])
+    centre, costs = rows[near[0]], np.zeros(len(near))
+    for part in _blocks(len(rows), len(near)):
+        costs += weights[part] @ distances(rows[part] - centre, rows[near] - centre)
+    return near[np.argmax(costs <= costs.min() * (1 + 1e-7))]
 
 
-ROWS_PER_TASK, COLUMNS_PER_PRODUCT = 256, 1024
+# Exact weighted Ward linkage, in memory that grows with the rows alone. Clusters that
+# are each other's nearest can all be merged at once, since a merge never brings a
+# cluster nearer to a third. Only those that lose their nearest then look for another.
 
 
 def ward_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """SciPy's linkage matrix for centred `rows`, whose weights average 1."""
-    if not (weights > 0).all():  # no merge would then have a cost, or ever be made
+    if not (weights > 0).all():  # The loop below would otherwise never end.
         raise ValueError("Ward's weights must be above 0.")
     same = equal_rows(rows)
     members = np.flatnonzero(same == np.arange(len(rows)))
@@ -313,24 +313,24 @@ def ward_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     with serial_blas(), closing(to_merge):
         while len(members) > 1:
             _find_nearest(centres, sizes, nearest, costs)
-            own = np.arange(len(members))
-            a = np.flatnonzero((nearest[nearest] == own) & (own < nearest))
-            a = a if len(a) else np.array([costs.argmin()])  # rounding can make a ring
+            index = np.arange(len(members))
+            a = np.flatnonzero((nearest[nearest] == index) & (index < nearest))
+            a = a if len(a) else np.array([costs.argmin()])  # Rounding can leave none.
             b = nearest[a]
-            list(islice(to_merge, len(a)))  # moves the progress bar
+            list(islice(to_merge, len(a)))  # This moves the progress bar.
             step, total = centres[b] - centres[a], sizes[a] + sizes[b]
-            heights = np.sqrt(2 * sizes[a] * sizes[b] / total * squared_norms(step))
+            heights = np.sqrt(2 * sizes[a] * sizes[b] / total * _squared_norms(step))
             merges.append(np.column_stack([members[a], members[b], heights]))
             centres[a] += step * (sizes[b] / total)[:, None]
             sizes[a] = total
-            place = np.cumsum(kept := ~np.isin(own, b)) - 1
-            place[a] = place[b] = -1
-            nearest = place[nearest]
+            new_index = np.cumsum(kept := ~np.isin(index, b)) - 1
+            new_index[a] = new_index[b] = -1
+            nearest = new_index[nearest]
             nearest[a] = -1
             members, centres, sizes = members[kept], centres[kept], sizes[kept]
             nearest, costs = nearest[kept], costs[kept]
-    found = np.vstack(merges)
-    return _numbered(found[np.argsort(found[:, 2], kind="stable")])
+    table = np.vstack(merges)
+    return _numbered(table[np.argsort(table[:, 2], kind="stable")])
 
 
 def _find_nearest(
@@ -338,14 +338,14 @@ def _find_nearest(
 ) -> None:
     """Fill in the cheapest partner of each cluster that has none."""
     lost = np.flatnonzero(nearest < 0)
-    norms, inverses = squared_norms(centres), 1 / sizes
+    norms, inverses = _squared_norms(centres), 1 / sizes
 
     def search(start: int) -> None:
-        own = lost[start : start + ROWS_PER_TASK]
-        block, costs[own] = centres[own], np.inf
+        seekers = lost[start : start + ROWS_PER_TASK]
+        block, costs[seekers] = centres[seekers], np.inf
         for first in range(0, len(centres), COLUMNS_PER_PRODUCT):
             products = block @ centres[first : first + COLUMNS_PER_PRODUCT].T
-            _keep_cheapest(products, own, first, norms, inverses, nearest, costs)
+            _keep_cheapest(products, seekers, first, norms, inverses, nearest, costs)
 
     list(map_in_threads(search, range(0, len(lost), ROWS_PER_TASK)))
 
@@ -353,16 +353,17 @@ def _find_nearest(
 @kernel
 def _keep_cheapest(
     products: np.ndarray,
-    own: np.ndarray,
+    seekers: np.ndarray,
     first: int,
     norms: np.ndarray,
     inverses: np.ndarray,
     nearest: np.ndarray,
     costs: np.ndarray,
 ) -> None:
+    """Note each seeker's cheapest partner so far, among clusters from `first` on."""
     their_norms, their_inverses = norms[first:], inverses[first:]
-    for place, i in enumerate(own):
-        row, norm, inverse, least = products[place], norms[i], inverses[i], costs[i]
+    for n, i in enumerate(seekers):
+        row, norm, inverse, least = products[n], norms[i], inverses[i], costs[i]
         for j in range(len(row)):
             squared = norm + their_norms[j] - 2 * row[j]
             softness = inverse + their_inverses[j]

@@ -1,37 +1,57 @@
 """What is clustered: each cell's series, perhaps without its mean and its scale."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Tally
 from xocluster.errors import InputError, warn
 from xocluster.parallel import Output, map_blocks, require_memory
-from xocluster.r14c.options import Options
+from xocluster.r14c.options import Normalization, Options
 from xocluster.r14c.records import listed
 from xocluster.r14c.series import (
     BLOCK_ROWS,
-    LEAST_SHARED,
     MOST_RECORDS,
-    STEP,
-    Cells,
-    Series,
-    as_points,
-    comparable,
+    SINGLE_STEP,
+    AgeField,
+    SeriesRows,
     known_mean,
-    shared_distances,
+    row_blocks,
 )
 from xocluster.results import as_array, provenance
 
-ROUNDING = 1e-12  # a spread below this share of the mean is that of a constant
-FLAT_YEARS = 2.0
-FLAT_SHARE = 0.1
+ROUNDING = 1e-12  # A series whose spread is below this share of its mean is constant.
+FLAT_SPREAD = 2.0  # years; the shape of a series that varies less may be noise
+MOST_FLAT = 0.1  # the share of such series that goes without a warning
+# The fewest steps on which two records are compared, by `normalize`.
+LEAST_SHARED = {None: 3, "anomaly": 3, "shape": 5}
 GAPPY = "have a gap too long to bridge (select the times they share, or raise max_gap)"
+CONSTANT = "are constant, and so have no shape (pass normalize=None)"
 
 
-def normalised(series: np.ndarray, normalize: str | None) -> np.ndarray:
-    """Series along the last axis; NaN throughout if they have no shape."""
+class FeatureRows(NamedTuple):
+    """The features of the cells that are analysed, in memory."""
+
+    rows: np.ndarray  # centred on their mean
+    weights: np.ndarray
+    positions: np.ndarray  # each row's flat index in the map
+    mean_ages: np.ndarray
+    # Records with gaps have these distances, and their `rows` only approximate them.
+    distances: np.ndarray | None
+
+    def where(self, is_kept: np.ndarray) -> Self:
+        """Some of the cells. Nothing is copied if all are kept."""
+        if is_kept.all():
+            return self
+        *columns, distances = self
+        if distances is not None:
+            distances = distances[np.ix_(is_kept, is_kept)]
+        rows, weights, positions, mean_ages = (column[is_kept] for column in columns)
+        return type(self)(rows, weights, positions, mean_ages, distances)
+
+
+def normalised(series: np.ndarray, normalize: Normalization | None) -> np.ndarray:
+    """Normalise series along the last axis. One with no shape is NaN throughout."""
     if normalize is None:
         return series
     mean = known_mean(series)[..., None]
@@ -42,148 +62,158 @@ def normalised(series: np.ndarray, normalize: str | None) -> np.ndarray:
     return anomaly / np.where(spread > ROUNDING * np.abs(mean), spread, np.nan)
 
 
-def features(cells: Cells, options: Options) -> xr.DataArray:
-    """The features on the caller's own cells."""
-    values, n_steps = cells.values, cells.values.sizes[cells.step]
-    bridging, ranks, are_records = cells.bridging, cells.step_ranks, cells.are_records
+def features(field: AgeField, options: Options) -> xr.DataArray:
+    """The features on the Dataset's map and times, lazily on dask input."""
+    bridge, order, holds_records = field.bridge, field.time_order, field.holds_records
 
     def of_block(series: np.ndarray) -> list[np.ndarray]:
-        rows = series.reshape(-1, n_steps)[:, np.argsort(ranks)]
-        bridging.fill(rows)
+        rows = series.reshape(-1, len(order))[:, order]
+        bridge(rows)
         is_missing = np.isnan(rows)
-        is_held = ~is_missing.all(axis=1)
-        is_gappy = is_held & is_missing.any(axis=1) & (not are_records)
+        has_ages = ~is_missing.all(axis=1)
+        is_gappy = has_ages & is_missing.any(axis=1) & (not holds_records)
         rows[is_gappy] = np.nan
-        rows = normalised(rows, options.normalize)[:, ranks]
-        is_constant = is_held & ~is_gappy & np.isnan(rows).all(axis=1)
-        faults = (each.reshape(series.shape[:-1]) for each in (is_gappy, is_constant))
+        rows = normalised(rows, options.normalize)[:, np.argsort(order)]
+        is_constant = has_ages & ~is_gappy & np.isnan(rows).all(axis=1)
+        faults = (mask.reshape(series.shape[:-1]) for mask in (is_gappy, is_constant))
         return [rows.reshape(series.shape), *faults]
 
-    found, gappy, constant = map_blocks(
+    values, is_gappy, is_constant = map_blocks(
         of_block,
-        [values],
-        values.sizes,
-        [Output({cells.step: n_steps}), Output({}, bool), Output({}, bool)],
-        whole=[cells.step],
+        [field.values],
+        field.values.sizes,
+        [Output({field.time_dim: field.n_steps}), Output({}, bool), Output({}, bool)],
+        whole=[field.time_dim],
         at_once=BLOCK_ROWS,
     )
-    found = found.transpose(*values.dims).isel({STEP: 0}, missing_dims="ignore")
-    parameters = options.recorded("normalize depth_range max_gap") | {
-        "names": cells.names
-    }
+    values = values.transpose(*field.values.dims)
+    values = values.isel({SINGLE_STEP: 0}, missing_dims="ignore")
     attrs = {
         "long_name": "reservoir age, as it is clustered",
         "units": "1" if options.normalize == "shape" else "year",
-        **provenance(parameters),
+        **provenance(options, names=field.names),
     }
-    parts = {"found": found, "n_gappy": gappy.sum(), "n_constant": constant.sum()}
-    read, tally = cells.losses().collect(xr.Dataset(parts))
+    parts = {"features": values, GAPPY: is_gappy.sum(), CONSTANT: is_constant.sum()}
+    table, tally = field.losses().collect(xr.Dataset(parts))
     if tally:
-        _report(tally, int(read.n_gappy), int(read.n_constant))
-    return as_array(cells.ds, read.variables["found"], "features", attrs)
+        tally.report({cause: table[cause] for cause in (GAPPY, CONSTANT)}, "series")
+    return as_array(field.ds, table.variables["features"], "features", attrs)
 
 
-def _report(tally: Tally, n_gappy: int, n_constant: int) -> None:
-    causes = {
-        GAPPY: n_gappy,
-        "are constant, and so have no shape (pass normalize=None)": n_constant,
-    }
-    tally.report(causes, "series")
+def read_features(
+    field: AgeField, options: Options
+) -> tuple[FeatureRows, dict[str, int]]:
+    """The features in memory, and counts of the series left out or bridged."""
+    series = field.read(field.losses())
+    mean_ages, distances = known_mean(series.rows), None
+    if options.normalize == "shape":
+        _warn_if_flat(series.rows)
+    if field.holds_records and np.isnan(series.rows).any():
+        distances, kept = _comparable_records(field, series, options.normalize)
+        rows = _as_points(distances)
+        n_gappy, n_constant = len(mean_ages) - len(kept), 0
+    else:
+        rows, kept = _normalised_in_place(series.rows, options.normalize)
+        n_gappy, n_constant = len(series.gappy), len(mean_ages) - len(kept)
+        if series.tally and (len(rows) > 1 or not series.tally.n_usable):
+            series.tally.report({GAPPY: n_gappy, CONSTANT: n_constant}, "series")
+    if len(rows) < 2:
+        raise InputError(
+            f"Only {len(rows)} series can be analysed: {n_gappy} have gaps in time, "
+            f"and {n_constant} are constant and so have no shape. Select the times "
+            "that they share, raise max_gap, or use normalize=None."
+        )
+    if options.weights and field.areas is None and len(rows) > MOST_RECORDS:
+        warn(
+            f"The {len(rows)} cells lie on no grid and have no cell_measures, so their "
+            "areas are unknown and all count alike. Unstack them, or pass weights=None."
+        )
+    n_bridged = int(field.interpolated(series)[kept].any(axis=1).sum())
+    counts = {"n_gappy": n_gappy, "n_constant": n_constant, "n_bridged": n_bridged}
+    positions = series.positions[kept]
+    weights = field.weights(options, positions)
+    return FeatureRows(rows, weights, positions, mean_ages[kept], distances), counts
 
 
-def to_features(
-    rows: np.ndarray, normalize: str | None
+def _normalised_in_place(
+    rows: np.ndarray, normalize: Normalization | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Overwrite `rows` with centred features; give those kept, and their positions."""
+    """Overwrite `rows` with centred features. Give those, and which rows have any."""
     kept, n_kept = [np.empty(0, dtype=int)], 0
-    for first in range(0, len(rows), BLOCK_ROWS):
-        block = normalised(rows[first : first + BLOCK_ROWS], normalize)
+    for part in row_blocks(len(rows)):
+        block = normalised(rows[part], normalize)
         usable = np.flatnonzero(~np.isnan(block[:, 0]))
         rows[n_kept : n_kept + len(usable)] = block[usable]
-        kept.append(first + usable)
+        kept.append(part.start + usable)
         n_kept += len(usable)
     rows = rows[:n_kept]
     rows -= rows.sum(axis=0) / max(n_kept, 1)
     return rows, np.concatenate(kept)
 
 
-def warn_if_flat(rows: np.ndarray) -> None:
-    """Warn that z-scores of nearly constant series are mostly noise."""
+def _warn_if_flat(rows: np.ndarray) -> None:
     spreads = np.nanstd(rows[:: len(rows) // 20_000 + 1], axis=1)
-    is_flat = (spreads < FLAT_YEARS) & (spreads > 1e-9)
-    if len(spreads) and is_flat.mean() > FLAT_SHARE:
+    is_flat = (spreads < FLAT_SPREAD) & (spreads > 1e-9)
+    if len(spreads) and is_flat.mean() > MOST_FLAT:
         warn(
-            f"{is_flat.mean():.0%} of the series vary by under {FLAT_YEARS:g} years, "
+            f"{is_flat.mean():.0%} of the series vary by under {FLAT_SPREAD:g} years, "
             "so their shapes may be noise, as in an equilibrium run. Use "
             "normalize=None."
         )
 
 
-class Prepared(NamedTuple):
-    """The cells that are analysed."""
+def record_distances(rows: np.ndarray, normalize: Normalization | None) -> np.ndarray:
+    """Distances between records, each pair normalised on the steps that both have.
 
-    rows: np.ndarray  # centred features
-    weights: np.ndarray
-    positions: np.ndarray
-    mean_ages: np.ndarray
-    counts: dict[str, int]  # of those that are not, and of those that were bridged
-    # Between records with gaps. The rows then only stand in, where means are needed.
-    distances: np.ndarray | None
+    They are scaled to the whole length. Two that share too few steps are as far apart
+    as the shortest way through others, and infinitely far if there is none.
+    """
+    from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
+
+    has_age = (~np.isnan(rows)).astype(float)
+    values = np.nan_to_num(rows - known_mean(rows.ravel()))
+    n_shared, n_steps = has_age @ has_age.T, rows.shape[1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean, square = values @ has_age.T / n_shared, values**2 @ has_age.T / n_shared
+        product = values @ values.T / n_shared
+        if normalize:
+            square, product = square - mean**2, product - mean * mean.T
+        if normalize == "shape":
+            is_flat = square <= 1e-12 * (square + mean**2)
+            product /= np.sqrt(np.where(is_flat | is_flat.T, np.nan, square * square.T))
+            square = np.ones_like(square)
+        direct = np.sqrt(n_steps * (square + square.T - 2 * product).clip(0))
+    shares_too_few = n_shared < min(LEAST_SHARED[normalize], n_steps)
+    direct[shares_too_few | np.isnan(direct)] = np.inf
+    np.fill_diagonal(direct, 0)
+    indirect = shortest_path(csgraph_from_dense(direct, null_value=np.inf))
+    return np.where(np.isfinite(direct), direct, indirect)
 
 
-def _between_records(
-    cells: Cells, series: Series, normalize: str | None
+def _comparable_records(
+    field: AgeField, series: SeriesRows, normalize: Normalization | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The distances of records that cover different times, and the places of those."""
+    """The distances within the largest set of records that have them, and its rows."""
     require_memory(80 * len(series.rows) ** 2, "The distances", "Select fewer records")
-    distances = shared_distances(series.rows, normalize)
-    kept = comparable(distances)
+    distances = record_distances(series.rows, normalize)
+    is_linked = np.isfinite(distances)
+    kept = np.flatnonzero(is_linked[is_linked.sum(axis=1).argmax()])
     lost = np.delete(series.positions, kept)
     if len(lost) and len(kept) > 1:
         warn(
-            f"Left out {listed(cells.titles[np.sort(lost)])}: no other has ages at "
+            f"Left out {listed(field.titles[np.sort(lost)])}: no other has ages at "
             f"{LEAST_SHARED[normalize]} of the same steps. Raise max_gap or lower step "
             "in binned."
         )
     return distances[np.ix_(kept, kept)], kept
 
 
-def prepare(cells: Cells, options: Options) -> Prepared:
-    """Read the series, and turn them into features in place."""
-    series = cells.read(count=True)
-    mean_ages, distances = known_mean(series.rows), None
-    if options.normalize == "shape":
-        warn_if_flat(series.rows)
-    if cells.are_records and np.isnan(series.rows).any():
-        distances, kept = _between_records(cells, series, options.normalize)
-        rows = as_points(distances)
-        counts = {"n_gappy": len(mean_ages) - len(kept), "n_constant": 0}
-    else:
-        rows, kept = to_features(series.rows, options.normalize)
-        counts = {
-            "n_gappy": len(series.gappy),
-            "n_constant": len(mean_ages) - len(kept),
-        }
-        if series.tally and (len(rows) > 1 or not series.tally.n_usable):
-            _report(series.tally, **counts)
-    if len(rows) < 2:
-        raise InputError(
-            f"Only {len(rows)} series can be analysed: {counts['n_gappy']} have gaps "
-            f"in time, and {counts['n_constant']} are constant and so have no shape. "
-            "Select the times that they share, raise max_gap, or use normalize=None."
-        )
-    counts["n_bridged"] = int(np.sum(cells.interpolated(series)[kept].any(axis=1)))
-    if options.weights and cells.areas is None and len(rows) > MOST_RECORDS:
-        warn(
-            f"The {len(rows)} cells lie on no grid and have no cell_measures, so their "
-            "areas are unknown and all count alike. Unstack them, or pass weights=None."
-        )
-    positions = series.positions[kept]
-    return Prepared(
-        rows,
-        cells.weights(options.weights, positions),
-        positions,
-        mean_ages[kept],
-        counts,
-        distances,
-    )
+def _as_points(distances: np.ndarray) -> np.ndarray:
+    """Centred points that lie nearly at these distances, by classical scaling."""
+    products = -(distances**2) / 2
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(products)
+    is_real = values >= 1e-12 * abs(values[-1])
+    is_real[-1] = True
+    return np.ascontiguousarray(vectors[:, is_real] * np.sqrt(values[is_real].clip(0)))

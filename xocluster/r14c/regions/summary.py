@@ -1,4 +1,4 @@
-"""Labels joined again to their series: medoids, tables, offsets and look-ups."""
+"""Labels joined again to their series: `summary`, `offsets` and `locate`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import QUANTITIES, Names, Tally
 from xocluster.errors import InputError, warn
-from xocluster.geometry import kilometres, unit_vectors
+from xocluster.geometry import Grid, kilometres, unit_vectors
 from xocluster.options import options_by_item
 from xocluster.parallel import counted
-from xocluster.r14c.options import METHOD, Options
-from xocluster.r14c.regions.features import GAPPY, normalised
+from xocluster.r14c.options import METHOD, Normalization, Options
+from xocluster.r14c.regions.features import GAPPY, normalised, record_distances
 from xocluster.r14c.series import (
-    BLOCK_ROWS,
-    STEP,
-    Cells,
-    Series,
-    find_cells,
+    SINGLE_STEP,
+    AgeField,
+    SeriesRows,
+    find_field,
     known_mean,
-    shared_distances,
+    row_blocks,
 )
 from xocluster.results import (
     NOT_ANALYSED,
@@ -36,29 +36,38 @@ from xocluster.results import (
     take_labels,
 )
 
-# A record that lacks more of its region's times than this is not made its medoid.
+# A record is a medoid only if it has this share of the ages that the fullest one has.
 LEAST_COVER = 0.75
-# By default, a site has a region within this many km of a cell, or this many cells.
-LEAST_REACH, CELLS_REACHED = 500.0, 1.5
+LEAST_REACH = 500.0  # km from a cell, within which a site has its region by default
+CELLS_REACHED = 1.5  # the same in cells, on a grid so coarse that this is farther
+OFFSET_MEASURES = {
+    "offset": ("mean size of the offset through time", "year"),
+    "offset_with_delta_r": ("the same, once delta_r is taken off", "year"),
+    "delta_r": ("mean offset through time, cell minus reference", "year"),
+    "variance": ("variance of the offset through time", "year2"),
+    "offset_range": ("greatest less least offset through time", "year"),
+}
+# Gives values for a stretch of the series, so that not all are held at once.
+ValuesOfRows = Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Regions:
-    """A label for every cell of the map."""
+class LabelledField:
+    """An `AgeField` with a region's label in every cell."""
 
-    cells: Cells
-    given: GivenLabels
-    labels: np.ndarray  # flat
+    field: AgeField
+    source: GivenLabels  # the labels as the caller passed them
+    labels: np.ndarray  # on the flat map
 
     @property
     def options(self) -> Options:
-        """Those that made the labels."""
-        return Options.among(self.given.parameters)
+        """The options that made the labels."""
+        return Options.among(self.source.parameters)
 
     @cached_property
-    def everywhere(self) -> Series:
+    def series(self) -> SeriesRows:
         """All the series that can be analysed, in a region or not."""
-        series = self.cells.read()
+        series = self.field.read()
         n_labelled = np.count_nonzero(self.labels[series.positions] >= 0)
         n_lost = np.count_nonzero(self.labels[series.gappy] >= 0)
         Tally(int(n_labelled), {GAPPY: int(n_lost)}).report(what="labelled series")
@@ -66,168 +75,236 @@ class Regions:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Those of `everywhere`: areas, unless the labels were made without."""
-        return self.cells.weights(self.options.weights, self.everywhere.positions)
+        """Each series' weight: its area, unless the labels were made without."""
+        return self.field.weights(self.options, self.series.positions)
 
     @cached_property
     def clusters(self) -> np.ndarray:
         """The numbers of the regions that hold some series."""
-        own = self.labels[self.everywhere.positions]
-        if not (own >= 0).any():
+        labels = self.labels[self.series.positions]
+        if not (labels >= 0).any():
             raise InputError(
                 "No cell with an age at every time lies in a region. Pass other labels."
             )
-        return np.unique(own[own >= 0])
+        return np.unique(labels[labels >= 0])
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """For each series, its region's place in `clusters`, or −1."""
-        own = self.labels[self.everywhere.positions]
-        return np.where(own >= 0, np.searchsorted(self.clusters, own), -1)
+        """For each series, its region's index in `clusters`, or −1."""
+        labels = self.labels[self.series.positions]
+        return np.where(labels >= 0, np.searchsorted(self.clusters, labels), -1)
 
     @property
     def parents(self) -> np.ndarray | None:
-        """Each of `clusters`' parents, if they have any."""
-        stated = self.given.array.attrs.get(PARENT_ATTRIBUTE)
-        return (
-            None
-            if stated is None
-            else np.atleast_1d(stated)[self.clusters].astype(np.int32)
-        )
-
-    def medoids(self, groups: np.ndarray, normalize: str | None) -> np.ndarray:
-        """The row of each group's medoid, among series that are so normalised."""
-        from xocluster.r14c.kernels.clustering import medoids_of
-
-        found = []
-        for group in counted(range(n_groups := groups.max() + 1), n_groups):
-            members = np.flatnonzero(groups == group)
-            rows = self.everywhere.rows[members]
-            if self.cells.are_records and np.isnan(rows).any():
-                found.append(members[_central_record(rows, normalize)])
-                continue
-            for first in range(0, len(rows), BLOCK_ROWS):
-                block = rows[first : first + BLOCK_ROWS]
-                block[:] = np.nan_to_num(normalised(block, normalize))
-            found.append(
-                members[medoids_of(rows, self.weights[members], 0 * members, 1)[0]]
-            )
-        return np.array(found)
+        """The parent of each of the `clusters`, if they were found `within` others."""
+        if (parents := self.source.array.attrs.get(PARENT_ATTRIBUTE)) is None:
+            return None
+        return np.atleast_1d(parents)[self.clusters].astype(np.int32)
 
     @cached_property
-    def own_medoids(self) -> np.ndarray:
-        """`medoids` of the regions, in the space that they were found in."""
-        return self.medoids(self.groups, self.options.normalize)
+    def medoids(self) -> np.ndarray:
+        """The row of each region's medoid, among the features that made the labels."""
+        return self.medoids_of(self.groups, self.options.normalize)
 
-    def as_one(self) -> "Regions":
-        """Every series in region 0."""
-        return replace(self, labels=np.zeros_like(self.labels))
+    def medoids_of(
+        self, groups: np.ndarray, normalize: Normalization | None
+    ) -> np.ndarray:
+        """The row of each group's medoid, among series that are so normalised."""
+        from xocluster.r14c.kernels.clustering import medoid
 
-    def totals(self, values_of: Callable[[slice], np.ndarray]) -> np.ndarray:
+        medoids, n_groups = [], groups.max() + 1
+        for group in counted(range(n_groups), n_groups):
+            members = np.flatnonzero(groups == group)
+            rows = self.series.rows[members]
+            if self.field.holds_records and np.isnan(rows).any():
+                medoids.append(members[_central_record(rows, normalize)])
+                continue
+            for part in row_blocks(len(rows)):
+                rows[part] = np.nan_to_num(normalised(rows[part], normalize))
+            medoids.append(members[medoid(rows, self.weights[members])])
+        return np.array(medoids)
+
+    def totals(self, values_of: ValuesOfRows) -> np.ndarray:
         """Each region's weighted sum at each time, over the series with an age then."""
         from scipy.sparse import csr_array
 
-        sums = np.zeros((len(self.clusters) + 1, self.everywhere.rows.shape[1]))
-        for first in range(0, len(self.groups), BLOCK_ROWS):
-            part = slice(first, first + BLOCK_ROWS)
+        sums = np.zeros((len(self.clusters) + 1, self.field.n_steps))
+        for part in row_blocks(len(self.groups)):
             values, groups = values_of(part), self.groups[part] + 1
-            members = csr_array(
-                (self.weights[part], (groups, np.arange(len(groups)))),
-                (len(sums), len(groups)),
-            )
-            sums += members @ np.where(np.isnan(self.everywhere.rows[part]), 0, values)
+            entries = self.weights[part], (groups, np.arange(len(groups)))
+            members = csr_array(entries, (len(sums), len(groups)))
+            sums += members @ np.where(np.isnan(self.series.rows[part]), 0, values)
         return sums[1:]
 
     def total_weights(self) -> np.ndarray:
-        """Of each region's series that have an age, at each time."""
+        """The weight of each region's series that have an age, at each time."""
         return self.totals(lambda _: np.ones(1))
 
-    def means(self, values_of: Callable[[slice], np.ndarray]) -> np.ndarray:
-        """As `totals`, over the `total_weights`."""
-        sums, weight = self.totals(values_of), self.total_weights()
-        return sums / np.where(weight > 0, weight, np.nan)
-
-    def centroids(self) -> np.ndarray:
-        """Each region's weighted mean series."""
-        return self.means(self.everywhere.rows.__getitem__)
-
-    def spreads(self, about: np.ndarray) -> np.ndarray:
-        """Each region's RMS departure from its row of `about`, at each time."""
-        rows, groups = self.everywhere.rows, self.groups
-        return np.sqrt(self.means(lambda part: (rows[part] - about[groups[part]]) ** 2))
+    def means(self, values: np.ndarray | ValuesOfRows) -> np.ndarray:
+        """Each region's weighted mean at each time, of values for every series."""
+        sums = self.totals(values if callable(values) else values.__getitem__)
+        weights = self.total_weights()
+        return sums / np.where(weights > 0, weights, np.nan)
 
 
-def _central_record(rows: np.ndarray, normalize: str | None) -> int:
+def _central_record(rows: np.ndarray, normalize: Normalization | None) -> int:
     """Of the records that cover most times, that which lies nearest to the others."""
     cover = np.count_nonzero(~np.isnan(rows), axis=1)
-    distances = shared_distances(rows, normalize)
+    distances = record_distances(rows, normalize)
     costs = known_mean(np.where(np.isfinite(distances), distances, np.nan))
     costs = np.where(cover >= LEAST_COVER * cover.max(), costs, np.inf)
     return int(np.argmax(np.where(costs <= costs.min() * (1 + 1e-7), cover, 0)))
 
 
-def join_regions(
+def join_labels(
     ds: xr.Dataset, labels: object, names: Names | None, *, regrid: bool = False
-) -> Regions:
+) -> LabelledField:
     """Put the labels beside the Dataset's series; with `regrid`, from any map."""
-    given = take_labels(METHOD, ds, labels, names)
-    options = Options.among(given.parameters)
-    cells = find_cells(ds, options, given.names, strict=not regrid)
-    own = (
-        regridded(given.array, ds, cells.sizes) if regrid else given.on(ds, cells.sizes)
+    source = take_labels(METHOD, ds, labels, names)
+    options = Options.among(source.parameters)
+    field = find_field(ds, options, source.names, strict=not regrid)
+    if regrid:
+        on_map = regridded(source.array, ds, field.sizes)
+    else:
+        on_map = source.on(ds, field.sizes)
+    return LabelledField(field, replace(source, names=field.names), field.flat(on_map))
+
+
+def whole_ocean(ds: xr.Dataset, names: Names | None) -> LabelledField:
+    """The Dataset's series as one region, for a call that was given no labels."""
+    field = find_field(ds, Options(), names)
+    source = GivenLabels("labels", xr.DataArray(), field.names)
+    return LabelledField(field, source, np.zeros(field.n_cells, dtype=np.int32))
+
+
+def summary(regions: LabelledField) -> xr.Dataset:
+    """The table along `cluster`."""
+    field, series, groups = regions.field, regions.series, regions.groups
+    centroids, medoids = regions.means(series.rows), regions.medoids
+    spreads = np.sqrt(
+        regions.means(lambda part: (series.rows[part] - centroids[groups[part]]) ** 2)
     )
-    return Regions(cells, replace(given, names=cells.names), cells.flat(own))
+
+    def by_region(values: np.ndarray, *description: str) -> xr.Variable:
+        if values.ndim == 1:
+            return described("cluster", values, *description)
+        values = values[:, np.argsort(field.time_order)]
+        variable = described(("cluster", field.time_dim), values, *description)
+        return variable.isel({SINGLE_STEP: 0}, missing_dims="ignore")
+
+    table = {
+        "n_samples": by_region(np.bincount(groups + 1)[1:].astype(np.int32), "cells"),
+        "mean_age": by_region(known_mean(centroids), "mean reservoir age", "year"),
+        **_places_of("medoid", "cluster", field.places[:, series.positions[medoids]]),
+    }
+    if field.areas is not None and (field.grid is None or field.grid.has_areas):
+        areas = np.bincount(groups + 1, field.areas[series.positions])[1:]
+        table["area"] = by_region(areas, "area", "m2")
+    if regions.parents is not None:
+        table["parent"] = by_region(regions.parents, "region that it is part of", "")
+    bridged = regions.means(field.interpolated(series))
+    table |= {
+        "medoid": by_region(
+            series.rows[medoids], "reservoir age at the medoid", "year"
+        ),
+        "centroid": by_region(centroids, "mean reservoir age", "year"),
+        "spread": by_region(spreads, "its standard deviation", "year"),
+        "bridged_share": by_region(bridged, "share of the ages that were interpolated"),
+    }
+    coords = {"cluster": cluster_coordinate(regions.clusters, "region")}
+    attrs = regions.source.provenance()
+    return on_samples(field.ds, table, "Reservoir-age regions", attrs, coords)
 
 
-def whole_ocean(ds: xr.Dataset, names: Names | None) -> Regions:
-    """The Dataset's series as one region, where no labels are given."""
-    cells = find_cells(ds, Options(), names)
-    given = GivenLabels("labels", xr.DataArray(), cells.names)
-    return Regions(cells, given, np.zeros(cells.places.shape[1], dtype=np.int32))
+def _places_of(what: str, dims: Any, places: np.ndarray) -> dict[str, xr.Variable]:
+    """The variables ``what_latitude`` and ``what_longitude``."""
+    return {
+        f"{what}_{name}": xr.Variable(
+            dims,
+            angles,
+            QUANTITIES[name].attrs | {"long_name": f"{name} of the {what}"},
+        )
+        for name, angles in zip(("latitude", "longitude"), places, strict=True)
+    }
 
 
-def place_column(dims: Any, values: np.ndarray, quantity: str, of: str) -> xr.Variable:
-    attrs = QUANTITIES[quantity].attrs | {"long_name": f"{quantity} of {of}"}
-    return xr.Variable(dims, values, attrs)
+def offsets(regions: LabelledField) -> xr.Dataset:
+    """How far each cell's ages lie from those that would stand in for them."""
+    field, rows, references = regions.field, regions.series.rows, _references(regions)
+    inside = np.flatnonzero(regions.groups >= 0)
+    measures = np.empty((len(OFFSET_MEASURES), len(references), len(inside)))
+    for index, by_region in enumerate(references.values()):
+        for part in row_blocks(len(inside)):
+            offset = rows[inside[part]] - by_region[regions.groups[inside[part]]]
+            delta_r = known_mean(offset)
+            residual = offset - delta_r[:, None]
+            measures[:, index, part] = (
+                known_mean(np.abs(offset)),
+                known_mean(np.abs(residual)),
+                delta_r,
+                known_mean(residual**2),
+                np.fmax.reduce(offset, axis=1) - np.fmin.reduce(offset, axis=1),
+            )
+    positions, table = regions.series.positions[inside], {}
+    dims = ("comparison", *field.sizes)
+    for name, values in zip(OFFSET_MEASURES, measures, strict=True):
+        maps = np.stack([field.to_map(row, positions, np.nan).values for row in values])
+        table[name] = described(dims, maps, *OFFSET_MEASURES[name])
+        if name in ("offset", "offset_with_delta_r"):
+            weights = regions.weights[inside] * ~np.isnan(values)
+            mean = np.average(np.nan_to_num(values), axis=1, weights=weights)
+            table[f"mean_{name}"] = described(dims[0], mean, f"mean of {name}", "year")
+    meaning = "what stands in for the cell's ages"
+    coords = {"reference": described(dims[0], np.array([*references]), meaning, "")}
+    attrs = regions.source.provenance()
+    return on_samples(field.ds, table, "Reservoir-age offsets", attrs, coords)
 
 
-def _reach(cells: Cells) -> float:
-    """How far a site may lie from a cell, in km."""
-    if cells.grid is None:
-        return LEAST_REACH
-    vectors = cells.grid.vectors
-    steps = [np.linalg.norm(np.diff(vectors, axis=n), axis=-1) for n in (0, 1)]
-    usual = max((np.nanmedian(each) for each in steps if each.size), default=0)
-    return max(LEAST_REACH, CELLS_REACHED * float(kilometres(np.array(usual))))
+def _references(regions: LabelledField) -> dict[str, np.ndarray]:
+    """For each kind of reference, the series that stands in for each region's cells."""
+    rows, weights = regions.series.rows, regions.weights
+    if regions.field.holds_records:
+        total = weights @ ~np.isnan(rows)
+        mean = weights @ np.nan_to_num(rows) / np.where(total > 0, total, np.nan)
+    else:
+        mean = weights @ rows / len(rows)
+    references = {"global_mean": np.tile(mean, (len(regions.clusters), 1))}
+    if regions.parents is not None:
+        parent_of = np.unique(regions.parents, return_inverse=True)[1]
+        groups = np.where(regions.groups >= 0, parent_of[regions.groups], -1)
+        normalize = (regions.source.parameters.get("within") or {}).get("normalize")
+        medoids = regions.medoids_of(groups, normalize)
+        references["parent_medoid"] = rows[medoids[parent_of]]
+    return references | {"region_medoid": rows[regions.medoids]}
 
 
 def locate(
-    regions: Regions, latitude: Any, longitude: Any, max_distance: float | None
+    regions: LabelledField,
+    latitude: ArrayLike,
+    longitude: ArrayLike,
+    max_distance: float | None,
 ) -> xr.Dataset:
-    """The region of the nearest cell that is in one, for each site."""
+    """For each site, the region of the nearest cell that was analysed."""
     from scipy.spatial import KDTree
 
-    north, east = options_by_item(
-        "site", latitude=latitude, longitude=longitude
-    ).values()
+    sites = options_by_item("site", latitude=latitude, longitude=longitude)
+    north, east = sites.values()
     if not (np.abs(north) <= 90).all() or not np.isfinite(east).all():
         raise InputError(
             "Each site needs a latitude from -90 to 90, and then a longitude."
         )
-    places = regions.cells.places
+    places = regions.field.places
     wet = np.flatnonzero(
         (regions.labels > NOT_ANALYSED) & ~np.isnan(places).any(axis=0)
     )
     if not len(wet):
         raise InputError("No labelled cell has a position. Name them with names=.")
-    wet = wet[
-        np.lexsort(unit_vectors(*places[:, wet]).round(9).T)
-    ]  # so that ties fall alike
-    chords, nearest = KDTree(unit_vectors(*places[:, wet])).query(
-        unit_vectors(north.values, east.values)
-    )
+    # Sorted, so that a tie falls to the same cell however the map is laid out.
+    wet = wet[np.lexsort(unit_vectors(*places[:, wet]).round(9).T)]
+    tree = KDTree(unit_vectors(*places[:, wet]))
+    chords, nearest = tree.query(unit_vectors(north.values, east.values))
     cell, dims = wet[nearest], north.dims
-    distance, reach = kilometres(chords), max_distance or _reach(regions.cells)
+    distance, reach = kilometres(chords), max_distance or _reach(regions.field.grid)
     if n_far := np.count_nonzero(distance > reach):
         warn(
             f"{n_far} of {distance.size} sites lie over {reach:.0f} km from every cell "
@@ -236,122 +313,18 @@ def locate(
         )
     region = np.where(distance > reach, np.int32(NOT_ANALYSED), regions.labels[cell])
     variables = {
-        "region": xr.Variable(dims, region, {"long_name": "region"}),
+        "region": described(dims, region, "region", ""),
         "distance": described(dims, distance, "distance to the nearest wet cell", "km"),
-        "cell_latitude": place_column(dims, places[0, cell], "latitude", "that cell"),
-        "cell_longitude": place_column(dims, places[1, cell], "longitude", "that cell"),
+        **_places_of("cell", dims, places[:, cell]),
     }
-    attrs = regions.given.provenance(max_distance=reach)
+    attrs = regions.source.provenance(max_distance=reach)
     return as_dataset(variables, north.coords, "Regions of sites", attrs)
 
 
-def summary(regions: Regions) -> xr.Dataset:
-    """The table along `cluster`."""
-    cells, series, groups = regions.cells, regions.everywhere, regions.groups
-    centroids, medoids = regions.centroids(), regions.own_medoids
-    north, east = cells.places[:, series.positions[medoids]]
-    table = {
-        "n_cells": described(
-            "cluster", np.bincount(groups + 1)[1:].astype(np.int32), "cells"
-        ),
-        "mean_age": described(
-            "cluster", known_mean(centroids), "mean reservoir age", "year"
-        ),
-        "medoid_latitude": place_column("cluster", north, "latitude", "the medoid"),
-        "medoid_longitude": place_column("cluster", east, "longitude", "the medoid"),
-    }
-    table["n_samples"] = table["n_cells"].copy()
-    if cells.areas is not None and (cells.grid is None or cells.grid.has_areas):
-        areas = np.bincount(groups + 1, cells.areas[series.positions])[1:]
-        table["area"] = described("cluster", areas, "area", "m2")
-    if regions.parents is not None:
-        table["parent"] = xr.Variable(
-            "cluster", regions.parents, {"long_name": "region that it is part of"}
-        )
-    is_bridged = cells.interpolated(series)
-    through_time = {
-        "medoid": (series.rows[medoids], "reservoir age at the medoid", "year"),
-        "centroid": (centroids, "mean reservoir age", "year"),
-        "spread": (regions.spreads(centroids), "its standard deviation", "year"),
-        "bridged_share": (
-            regions.means(is_bridged.__getitem__),
-            "share of the ages that were interpolated",
-            "1",
-        ),
-    }
-    for name, (values, *about) in through_time.items():
-        own = described(("cluster", cells.step), values[:, cells.step_ranks], *about)
-        table[name] = own.isel({STEP: 0}, missing_dims="ignore")
-    coords = {"cluster": cluster_coordinate(regions.clusters, "region")}
-    return on_samples(
-        cells.ds,
-        table,
-        "Reservoir-age regions",
-        regions.given.provenance(),
-        coords,
-    )
-
-
-def _references(regions: Regions) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """By name: the series that stand in for the regions', and each region's own."""
-    rows, n = regions.everywhere.rows, len(regions.clusters)
-    held = regions.weights @ ~np.isnan(rows) if regions.cells.are_records else len(rows)
-    known = np.nan_to_num(rows) if regions.cells.are_records else rows
-    mean = regions.weights @ known / np.where(held > 0, held, np.nan)
-    found = {"global_mean": (mean[None], np.zeros(n, dtype=int))}
-    if regions.parents is not None:
-        parent = np.unique(regions.parents, return_inverse=True)[1]
-        groups = np.where(regions.groups >= 0, parent[regions.groups], -1)
-        normalize = (regions.given.parameters.get("within") or {}).get("normalize")
-        found["parent_medoid"] = rows[regions.medoids(groups, normalize)], parent
-    return found | {"region_medoid": (rows[regions.own_medoids], np.arange(n))}
-
-
-def offsets(regions: Regions) -> xr.Dataset:
-    """How far each cell's ages lie from those that would stand in for them."""
-    cells = regions.cells
-    rows = regions.everywhere.rows
-    references = _references(regions)
-    inside = np.flatnonzero(regions.groups >= 0)
-    measures = {
-        "offset": ("mean size of the offset through time", "year"),
-        "offset_with_delta_r": ("the same, once delta_r is taken off", "year"),
-        "delta_r": ("mean offset through time, cell minus reference", "year"),
-        "variance": ("variance of the offset through time", "year2"),
-        "offset_range": ("greatest less least offset through time", "year"),
-    }
-    found = np.empty((len(measures), len(references), len(inside)))
-    for place, (series, which) in enumerate(references.values()):
-        for first in range(0, len(inside), BLOCK_ROWS):
-            own = inside[part := slice(first, first + BLOCK_ROWS)]
-            gaps = rows[own] - series[which[regions.groups[own]]]
-            mean = known_mean(gaps)
-            left = gaps - mean[:, None]
-            found[:, place, part] = (
-                known_mean(np.abs(gaps)),
-                known_mean(np.abs(left)),
-                mean,
-                known_mean(left**2),
-                np.fmax.reduce(gaps, axis=1) - np.fmin.reduce(gaps, axis=1),
-            )
-    positions, variables = regions.everywhere.positions[inside], {}
-    for (name, about), values in zip(measures.items(), found, strict=True):
-        maps = np.stack(
-            [cells.to_map(each, positions, np.nan).values for each in values]
-        )
-        variables[name] = described(("comparison", *cells.sizes), maps, *about)
-        if name in ("offset", "offset_with_delta_r"):
-            weights = regions.weights[inside] * ~np.isnan(values)
-            mean = np.average(np.nan_to_num(values), axis=1, weights=weights)
-            variables[f"mean_{name}"] = described(
-                "comparison", mean, f"mean of {name}", "year"
-            )
-    about = {"long_name": "what stands in for the cell's ages"}  # type: ignore[assignment]
-    coords = {"reference": xr.Variable("comparison", list(references), about)}
-    return on_samples(
-        cells.ds,
-        variables,
-        "Reservoir-age offsets",
-        regions.given.provenance(),
-        coords,
-    )
+def _reach(grid: Grid | None) -> float:
+    """How far a site may lie from a cell by default, in km."""
+    if grid is None:
+        return LEAST_REACH
+    steps = [np.linalg.norm(np.diff(grid.vectors, axis=n), axis=-1) for n in (0, 1)]
+    spacing = max((np.nanmedian(chords) for chords in steps if chords.size), default=0)
+    return max(LEAST_REACH, CELLS_REACHED * float(kilometres(np.array(spacing))))
