@@ -14,7 +14,7 @@ import xarray as xr
 import xocluster as xoc
 from xocluster.parallel.tasks import run_tasks
 from xocluster.signature.features import safe_for_esig
-from xocluster.signature.kernels.signatures import signatures
+from xocluster.signature.kernels.paths import signatures
 
 from bench_input import bare_read
 from harness import measure, real, record, timed
@@ -75,7 +75,7 @@ def kernel():
 def iterations(is_ours):
     from sklearn.mixture import GaussianMixture
 
-    from xocluster.signature.kernels import mixture
+    from xocluster.signature.mixture import gaussians
 
     warm_up()
     ds = xoc.samples.profiles(n_profiles=50_000)
@@ -84,7 +84,7 @@ def iterations(is_ours):
         ds.signature.features().dropna("profile") - model.feature_mean
     ) / model.feature_scale
     rows = np.tile(scaled.values @ model.projection.values, (4, 1))
-    start = mixture.Mixture(
+    start = gaussians.Mixture(
         *(model[k].values for k in ("weight", "centre", "covariance"))
     )
 
@@ -92,8 +92,8 @@ def iterations(is_ours):
         state = start
         for _ in range(20):
             jobs = [(chunk, state) for chunk in np.array_split(rows, 20)]
-            found = mixture.total(run_tasks(mixture.expectation, jobs))
-            state = mixture.maximisation(found, state, 0.01)
+            found = gaussians.total(run_tasks(gaussians.expectation, jobs))
+            state = gaussians.maximisation(found, state, 0.01)
 
     peer = GaussianMixture(
         7,

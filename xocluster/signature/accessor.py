@@ -10,10 +10,11 @@ from xocluster.errors import InputError
 from xocluster.geometry import Columns
 from xocluster.options import one_of, whole_number
 from xocluster.results import Accessor
-from xocluster.signature import cluster, features, plots, reconstruction, summary, sweep
-from xocluster.signature.channels import find_columns
-from xocluster.signature.mixture_fit import fit_model
-from xocluster.signature.model import Model
+from xocluster.signature import features, plots, reconstruction, summary
+from xocluster.signature.features import find_columns
+from xocluster.signature.mixture import counting
+from xocluster.signature.mixture import model as cluster
+from xocluster.signature.mixture.model import Model, fit_model
 from xocluster.signature.options import METHOD, Options
 from xocluster.signature.plots import PlotKind
 
@@ -376,7 +377,7 @@ class SignatureAccessor(Accessor):
         5
         """
         counts, orders = Options.counts(n_clusters), Options.sweeping("order", order)
-        return sweep.sweep(self._ds, Options(**fit_options), counts, orders, names)
+        return counting.sweep(self._ds, Options(**fit_options), counts, orders, names)
 
     @METHOD.call
     def summary(

@@ -9,19 +9,28 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import MOST_LEFT_OUT, Names, Tally
-from xocluster.geometry import RESULT, Columns
+from xocluster.cf import (
+    MOST_LEFT_OUT,
+    QUANTITIES,
+    Finder,
+    Names,
+    Tally,
+    attribute,
+    checked_names,
+    variables_of,
+)
+from xocluster.errors import InputError
+from xocluster.geometry import GAP_GROWTH, RESULT, SURFACE_GAP, Columns
 from xocluster.parallel import (
     is_lazy,
     reduced,
     require_memory,
+    spread_sample,
     stays_lazy,
 )
 from xocluster.results import provenance, selectable
-from xocluster.signature.channels import find_columns
 from xocluster.signature.kernels.lie import log_signatures
 from xocluster.signature.options import OF_FEATURES, Options
-from xocluster.signature.ranges import covered, extents, limits_of
 
 STATUSES = ("usable", "no_data", "starts_too_deep", "too_shallow", "large_gap")
 # A profile's row holds its status, its extent in pressure, and then its features.
@@ -119,7 +128,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
 
 
 def _fast(points: np.ndarray, offsets: np.ndarray, order: int) -> np.ndarray:
-    from xocluster.signature.kernels.signatures import signatures
+    from xocluster.signature.kernels.paths import signatures
 
     return signatures(points, offsets, order)
 
@@ -175,3 +184,97 @@ def range_advice(options: Options, heads: np.ndarray) -> str:
     if top <= options.span[0] and bottom >= options.span[1]:
         return ""
     return f"most cover pressure_range=({top:g}, {bottom:g})"
+
+
+GROUPINGS = ("profile", "platform")
+
+
+def find_columns(
+    ds: xr.Dataset, options: "Options", names: Names | None
+) -> tuple[Columns, "Options"]:
+    """The profiles that hold the path, and the options with its variables settled."""
+    variables, names = list(options.quantities), dict(checked_names(ds, names))
+    units = {}
+    for place, name in enumerate(variables):
+        if name in QUANTITIES:
+            continue
+        if name not in ds.variables:
+            raise InputError(
+                f"The path needs {name!r}, which is neither a known quantity "
+                f"nor among the Dataset's variables: {', '.join(variables_of(ds))}."
+            )
+        finder = Finder(ds, [], None)
+        if options.units is not None or not (quantity := finder.quantity_of(name)):
+            units[name] = attribute(ds.variables[name], "units")
+            continue
+        variables[place] = quantity
+        if not finder.chooses(quantity, name):
+            names[quantity] = (name,)
+    if options.units not in (None, units):
+        raise InputError(
+            f"The units were {options.units} in the fit, but here they are {units}. "
+            "Convert the values, and set attrs['units'] to match."
+        )
+    columns = Columns(ds, variables, names)
+    if unread := sorted(set(names) - {*columns.source.names, *GROUPINGS}):
+        raise InputError(
+            f"names has {', '.join(map(repr, unread))}, which the path does not use. "
+            f"Its variables are {variables}; add to them with variables=, or omit it."
+        )
+    settled = None if options.variables is None else tuple(variables)
+    return columns, replace(options, variables=settled, units=units)
+
+
+ROUND = np.r_[0:10, 10:50:10, 50:200:25, 200:500:50, 500:12_000:100].astype(float)
+# The share of profiles that may be lost; and that may be too short, in any case.
+MOST_LOST, LEAST_SHORT = 0.1, 0.05
+MOST_LATE = 0.25  # the share that may start too deep, before the range starts lower
+NO_RANGE = (0.0, 1900.0)  # for profiles that cover none, so that each gets a verdict
+PROFILES_PROBED = 20_000
+
+
+def limits_of(options: Options, on_levels: bool) -> tuple:
+    """The kernels' `Limits`, but for the range."""
+    if options.max_gap is not None:
+        return options.max_start, options.max_gap, 0.0, on_levels, False
+    return options.max_start, SURFACE_GAP, GAP_GROWTH, on_levels, on_levels
+
+
+def _extents(
+    limits: tuple, pressure: np.ndarray, values: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    from xocluster.signature.kernels.paths import Limits, cut_paths
+
+    return cut_paths(pressure, values, offsets, Limits(0.0, np.inf, *limits))[3]
+
+
+def extents(columns: Columns, options: Options) -> xr.Variable:
+    """The pressure at which each profile starts, and that which it reaches unbroken."""
+    return columns.map(partial(_extents, limits_of(options, columns.on_levels)), 2)
+
+
+def covered(
+    extents: np.ndarray, max_start: float, *, by_all: bool = False
+) -> tuple[float, float]:
+    """The widest round range that about 90% of the profiles with data cover, or all."""
+    start, reach = extents.reshape(-1, 2)[~np.isnan(extents.reshape(-1, 2)[:, 0])].T
+    if not len(start):
+        return NO_RANGE
+    top = 0.0
+    if np.mean(start > max_start) > (0 if by_all else MOST_LATE):
+        deepest = np.quantile(start, 1 if by_all else 1 - LEAST_SHORT, method="higher")
+        top = ROUND[np.searchsorted(ROUND, deepest - max_start)]
+    reach = np.where(start <= top + max_start, reach, -np.inf)
+    bottoms = ROUND[top < ROUND]
+    lost = np.searchsorted(np.sort(reach), bottoms) / len(reach)
+    allowed = 0 if by_all else max(MOST_LOST, lost[0] + LEAST_SHORT)
+    if lost[0] == 1 or lost[0] > allowed:
+        return NO_RANGE
+    return float(top), float(bottoms[lost <= allowed][-1])
+
+
+def likely_range(columns: Columns, options: Options) -> tuple[float, float]:
+    """`covered`; from only some of the blocks, if there are very many."""
+    own = extents(columns, options)
+    values = spread_sample(own, 2 * PROFILES_PROBED) if is_lazy(own) else own.values
+    return covered(values, options.max_start)

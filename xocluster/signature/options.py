@@ -1,12 +1,19 @@
-"""The options of this method's calls, and the publication that it follows."""
+"""The variables that make a path: their scales, letters and descriptions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
+from xocluster.cf import (
+    COORDINATES,
+    QUANTITIES,
+    SALINITIES,
+    TEMPERATURES,
+)
 from xocluster.errors import InputError
 from xocluster.options import (
     CheckedOptions,
@@ -20,8 +27,54 @@ from xocluster.options import (
     whole_number,
 )
 from xocluster.results import Method
-from xocluster.signature.channels import AXES, USUAL, checked_variables, letters_of
 from xocluster.signature.kernels.lie import bracket_names
+
+# Each one's letter, origin and unit. Any other variable is taken as it stands.
+AXES = {
+    "pressure": ("P", 0.0, 2000.0),
+    **dict.fromkeys(SALINITIES, ("S", 35.0, 2.0)),
+    **dict.fromkeys(TEMPERATURES, ("T", 0.0, 20.0)),
+    "oxygen": ("O", 0.0, 200.0),
+    "nitrate": ("N", 0.0, 40.0),
+    "phosphate": ("F", 0.0, 3.0),
+    "silicate": ("I", 0.0, 150.0),
+    "alkalinity": ("A", 2300.0, 200.0),
+    "dic": ("C", 2200.0, 400.0),
+}
+USUAL = ("practical_salinity", "temperature")
+ALIASES = {"salinity": "practical_salinity"}
+
+
+def checked_variables(name: str, value: Any) -> tuple[str, ...]:
+    """Check that an option lists distinct variables."""
+    listed = [value] if isinstance(value, str) else value
+    if not isinstance(listed, Sequence) or not all(isinstance(v, str) for v in listed):
+        listed = []
+    found = tuple(ALIASES.get(each, each) for each in listed)
+    if not found or len(set(found)) < len(found) or set(found) & set(COORDINATES):
+        raise InputError(
+            f"{name} must list the path's variables, each once and without pressure, "
+            f"as in ['salinity', 'temperature', 'oxygen'], not {value!r}."
+        )
+    return found
+
+
+def letters_of(variables: Sequence[str]) -> str:
+    """One for pressure, and then one for each variable: its own, if that is free."""
+    letters = ""
+    for name in ("pressure", *variables):
+        wishes = AXES.get(name, "_")[0] + name.upper() + ascii_uppercase
+        letters += next(x for x in wishes if x in ascii_uppercase and x not in letters)
+    return letters
+
+
+def attrs_of(name: str, units: Mapping[str, str] | None) -> dict[str, Any]:
+    """What a result says of one variable."""
+    if name in QUANTITIES:
+        return QUANTITIES[name].attrs
+    stated = (units or {}).get(name)
+    return {"long_name": name} | ({"units": stated} if stated else {})
+
 
 METHOD = Method(
     "signature",

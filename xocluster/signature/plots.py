@@ -24,7 +24,7 @@ from xocluster.plotting import (
     scatter_labels,
 )
 from xocluster.results import NOISE, take_table
-from xocluster.signature.channels import ALIASES, USUAL, attrs_of
+from xocluster.signature.options import ALIASES, USUAL, attrs_of
 from xocluster.signature.summary import Regimes, join_regimes, shares, summary
 
 if TYPE_CHECKING:

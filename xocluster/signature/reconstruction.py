@@ -12,10 +12,9 @@ from xocluster.cf import QUANTITIES, coordinates_on
 from xocluster.errors import InputError
 from xocluster.parallel import Output, counted, map_blocks, require_memory
 from xocluster.results import as_dataset, parameters_of
-from xocluster.signature.channels import USUAL, attrs_of
-from xocluster.signature.decoder import first_guess, fitted_profiles
-from xocluster.signature.model import Model, regime_coordinate
-from xocluster.signature.options import N_LEVELS, Options
+from xocluster.signature.mixture.decoder import first_guess, fitted_profiles
+from xocluster.signature.mixture.model import Model, regime_coordinate
+from xocluster.signature.options import N_LEVELS, USUAL, Options, attrs_of
 
 ROWS_AT_ONCE = 256
 

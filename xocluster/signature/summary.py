@@ -17,11 +17,16 @@ from xocluster.results import (
     described,
     take_labels,
 )
-from xocluster.signature.channels import attrs_of, find_columns
-from xocluster.signature.features import HEAD, STATUS, map_rows
-from xocluster.signature.model import regime_coordinate
-from xocluster.signature.options import METHOD, N_LEVELS, Options
-from xocluster.signature.ranges import covered, extents
+from xocluster.signature.features import (
+    HEAD,
+    STATUS,
+    covered,
+    extents,
+    find_columns,
+    map_rows,
+)
+from xocluster.signature.mixture.model import regime_coordinate
+from xocluster.signature.options import METHOD, N_LEVELS, Options, attrs_of
 from xocluster.signature.reconstruction import pressure_coordinate
 
 PERCENTILES = (5, 25, 50, 75, 95)

@@ -1,7 +1,5 @@
 """The steps of expectation-maximisation for Gaussians with full covariances."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from xocluster.kernels.compiling import kernel
@@ -9,38 +7,6 @@ from xocluster.kernels.compiling import kernel
 LANES = 128  # rows worked on side by side
 # A row adds nothing to a cluster in which its probability is below rounding.
 NEGLIGIBLE = 1e-16
-LEAST_LOG = -300.0  # of a probability; smaller numbers are slow to work with
-ROUGH_TOLERANCE, MOST_ROUGH_STEPS = 1e-3, 100  # the first in a row's log-likelihood
-
-
-class Mixture(NamedTuple):
-    """Each cluster's weight, mean and covariance."""
-
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray
-
-
-class Statistics(NamedTuple):
-    """Sums over rows, which add across chunks. Rows are taken from each mean."""
-
-    log_likelihood: float
-    counts: np.ndarray
-    sums: np.ndarray
-    scatters: np.ndarray
-
-
-def posteriors(rows: np.ndarray, mixture: Mixture) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's probability of each cluster, and its log-likelihood."""
-    factors = np.linalg.cholesky(mixture.covariances)
-    log_roots = np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
-    peaks = np.log(mixture.weights) - log_roots - rows.shape[1] / 2 * np.log(2 * np.pi)
-    whiteners = _whiteners(factors, mixture.means)
-    logs = _log_densities(np.ascontiguousarray(rows), whiteners, peaks)
-    logs -= (best := logs.max(axis=0))
-    shares = np.exp(logs.clip(LEAST_LOG)) * (logs > LEAST_LOG)
-    shares /= (totals := shares.sum(axis=0))
-    return shares.T, best + np.log(totals)
 
 
 @kernel
@@ -92,15 +58,6 @@ def _log_densities(
     return logs
 
 
-def expectation(rows: np.ndarray, mixture: Mixture) -> Statistics:
-    """The sufficient statistics of one chunk."""
-    rows = np.ascontiguousarray(rows)
-    shares, likelihoods = posteriors(rows, mixture)
-    moments = _weighted_moments(rows, shares.T, mixture.means)
-    sums, scatters = moments[:, -1, :-1], moments[:, :-1, :-1]
-    return Statistics(float(likelihoods.sum()), shares.sum(axis=0), sums, scatters)
-
-
 @kernel
 def _weighted_moments(
     rows: np.ndarray, shares: np.ndarray, means: np.ndarray
@@ -126,32 +83,3 @@ def _weighted_moments(
                 for j in range(width + 1):
                     moments[k, i, j] += products[i, j]
     return moments
-
-
-def total(parts: list[Statistics]) -> Statistics:
-    """The statistics of all the chunks together."""
-    return Statistics(*(sum(field) for field in zip(*parts, strict=True)))  # type: ignore[arg-type]
-
-
-def maximisation(found: Statistics, mixture: Mixture, regularization: float) -> Mixture:
-    """The next mixture. `regularization` is added to each variance."""
-    counts = found.counts + 10 * np.finfo(float).eps  # a cluster may have emptied
-    shifts = found.sums / counts[:, None]
-    covariances = found.scatters / counts[:, None, None]
-    covariances -= shifts[:, :, None] * shifts[:, None, :]
-    covariances += regularization * np.eye(shifts.shape[1])
-    return Mixture(counts / counts.sum(), mixture.means + shifts, covariances)
-
-
-def settled(
-    rows: np.ndarray, mixture: Mixture, regularization: float
-) -> tuple[float, Mixture]:
-    """A rough run of EM from `mixture`, after its log-likelihood."""
-    before = -np.inf
-    for _ in range(MOST_ROUGH_STEPS):
-        found = expectation(rows, mixture)
-        mixture = maximisation(found, mixture, regularization)
-        if found.log_likelihood - before < ROUGH_TOLERANCE * len(rows):
-            break
-        before = found.log_likelihood
-    return found.log_likelihood, mixture

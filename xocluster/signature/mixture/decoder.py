@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.signature.channels import AXES
 from xocluster.signature.kernels.lie import exponentials, log_signatures
-from xocluster.signature.kernels.moments import Moments
-from xocluster.signature.options import N_LEVELS, Options
-from xocluster.signature.training_set import principal_axes, varying
+from xocluster.signature.mixture.gaussians import Moments
+from xocluster.signature.mixture.training_set import principal_axes, varying
+from xocluster.signature.options import AXES, N_LEVELS, Options
 
 RIDGE = 1e-3  # in standardised variance
 N_MODES = 40
@@ -115,7 +114,7 @@ def _refine(
     order: int,
 ) -> np.ndarray:
     """How far to move along each direction: Eq. 23's minimum, by Gauss–Newton."""
-    from xocluster.signature.kernels.signatures import (
+    from xocluster.signature.kernels.paths import (
         degree_starts,
         signature_and_jacobian,
     )

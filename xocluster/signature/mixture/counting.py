@@ -5,23 +5,36 @@ count is the greatest at which every two regimes are distinct: either a gap part
 or they differ so much that one Gaussian over both would be far too broad.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import asdict, replace
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from xocluster.cf import Names, checked_names
 from xocluster.errors import warn
-from xocluster.parallel import run_tasks
-from xocluster.signature.kernels.moments import moments_of
-from xocluster.signature.options import Options
-from xocluster.signature.training_set import (
+from xocluster.geometry import Columns, platform_columns
+from xocluster.options import Swept
+from xocluster.parallel import counted, run_tasks
+from xocluster.results import provenance, sweep_table
+from xocluster.signature.features import find_columns
+from xocluster.signature.mixture.gaussians import (
+    Mixture,
+    fit_mixture,
+    moments_of,
+    posteriors,
+    settled,
+)
+from xocluster.signature.mixture.training_set import (
     LEAST_PER_CLUSTER,
     Scaling,
+    TrainingSet,
     leading_axes,
+    read_features,
 )
-
-if TYPE_CHECKING:
-    from xocluster.signature.kernels.mixture import Mixture
+from xocluster.signature.options import Options
 
 MOST_ROWS = 3000
 N_STARTS, N_RESAMPLES, RESAMPLED_SHARE = 8, 10, 0.8
@@ -96,8 +109,6 @@ def _starts(rows: np.ndarray, count: int, seed: int) -> list["Mixture"]:
     """The mixture from each start, the likeliest first."""
     from sklearn.cluster import kmeans_plusplus
 
-    from xocluster.signature.kernels.mixture import Mixture, settled
-
     # With equal, narrow covariances, the first step gives each row to its nearest seed.
     narrow = np.tile(RIDGE * np.eye(rows.shape[1]), (count, 1, 1))
     fits = []
@@ -110,8 +121,6 @@ def _starts(rows: np.ndarray, count: int, seed: int) -> list["Mixture"]:
 
 
 def _recount(rows: np.ndarray, mixtures: list["Mixture"], kept: np.ndarray) -> int:
-    from xocluster.signature.kernels.mixture import settled
-
     own = rows[kept]
     return _greatest_distinct(own, [settled(own, each, RIDGE)[1] for each in mixtures])[
         0
@@ -133,8 +142,6 @@ def _greatest_distinct(
 
 def _pairs(rows: np.ndarray, mixture: "Mixture") -> tuple[np.ndarray, ...]:
     """Each regime's size; and each pair's overlap, and its gain beyond chance."""
-    from xocluster.signature.kernels.mixture import posteriors
-
     shares = posteriors(rows, mixture)[0]
     sizes = shares.sum(axis=0) + 1e-9
     a, b = np.triu_indices(len(sizes), 1)
@@ -155,3 +162,92 @@ def _pairs(rows: np.ndarray, mixture: "Mixture") -> tuple[np.ndarray, ...]:
     width = (1 - RIDGE / variances).sum(axis=1)
     charges = (1 + width) * (2 + width) / 4 * np.log(1 + both) / both
     return sizes, overlaps, gains - charges
+
+
+BOX_DEGREES = 10
+LEAST_GROUPS = 4  # of boxes; with fewer, holding one out says little
+N_PERIODS = 10
+
+
+def groups_of(columns: Columns, names: Names | None) -> tuple[np.ndarray, str]:
+    """For each profile, a number that it shares with those that it depends on."""
+    ds, sizes = columns.ds, columns.sizes
+    named = checked_names(ds, names).get("platform")
+    samples = columns.source.sample_sizes if columns.is_table else sizes
+    for name in named or platform_columns(ds):
+        if set(ds[name].dims) <= set(samples):
+            values = ds.variables[name].set_dims(samples).values.ravel()
+            codes = pd.factorize(values)[0]
+            if codes.max() > 0:
+                own = columns.of_profiles(codes, -1) if columns.is_table else codes
+                return own, name
+    latitude, longitude = columns.stamp("latitude"), columns.stamp("longitude")
+    if latitude is not None and longitude is not None:
+        box = latitude // BOX_DEGREES * 360 + longitude % 360 // BOX_DEGREES
+        codes = pd.factorize(box.set_dims(sizes).values.ravel())[0]
+        if codes.max() + 1 >= LEAST_GROUPS:
+            return codes, f"{BOX_DEGREES}-degree box"
+    time = columns.stamp("time")
+    if time is not None and set(time.dims) <= set(sizes):
+        ranks = pd.factorize(time.set_dims(sizes).values.ravel(), sort=True)[0]
+        if ranks.max() + 1 >= N_PERIODS:
+            return ranks * N_PERIODS // (ranks.max() + 1), "period"
+    return np.arange(np.prod(list(sizes.values()))), "profile"
+
+
+SCORES = {
+    "bic": ("Bayesian information criterion", "1"),
+    "held_out_log_likelihood": ("mean log-likelihood of held-out profiles", "1"),
+    "stability": ("mean adjusted Rand index between seeds", "1"),
+}
+N_SEEDS = 3
+HELD_OUT_SHARE = 0.25
+
+
+def sweep(
+    ds: xr.Dataset, options: Options, counts: Swept, orders: Swept, names: Names | None
+) -> xr.Dataset:
+    """Score every pair of `order` and `n_clusters`."""
+    columns, options = find_columns(
+        ds, replace(options, order=orders.values[-1]), names
+    )
+    groups, grouping = groups_of(columns, names)
+    read = read_features(columns, options, counts.values[-1])
+    rows, options = [], read.options
+    for order in orders.values:
+        training = read.training_set(order)
+        tried = counted(counts.values, len(counts.values))
+        rows.append([_scores(training, groups, options, count) for count in tried])
+    axes = {
+        "order": (orders, "order of the signature", "1"),
+        "n_clusters": (counts, "number of regimes", "1"),
+    }
+    parameters = asdict(options) | {name: axes[name][0].values for name in axes}
+    attrs = provenance(parameters | {"names": columns.source.names})
+    title = "Signature parameter sweep"
+    return sweep_table(rows, SCORES, axes, title, {"held_out_by": grouping} | attrs)
+
+
+def _scores(
+    training: TrainingSet, groups: np.ndarray, options: Options, count: int
+) -> tuple[float, float, float]:
+    from sklearn.metrics import adjusted_rand_score
+
+    seeds = range(options.seed, options.seed + N_SEEDS)
+    fits = [
+        fit_mixture(training.sample(s)[0], training.chunks, options, count, s)
+        for s in seeds
+    ]
+    rows, positions = training.sample(options.seed)
+    labels = [posteriors(rows, fit.mixture)[0].argmax(axis=1) for fit in fits]
+    stability = np.mean(
+        [adjusted_rand_score(*pair) for pair in combinations(labels, 2)]
+    )
+    # The sample is shuffled, so the first groups that it meets are a random choice.
+    met = pd.factorize(groups[positions])[0]
+    held = met < max(round(HELD_OUT_SHARE * (met.max() + 1)), 1)
+    likelihood = np.nan
+    if (~held).sum() >= 2 * count:
+        rest = fit_mixture(rows[~held], [rows[~held]], options, count, options.seed)
+        likelihood = posteriors(rows[held], rest.mixture)[1].mean()
+    return fits[0].bic, likelihood, float(stability)

@@ -16,15 +16,15 @@ from xocluster.signature.features import (
     HEAD,
     STATUS,
     STATUSES,
+    likely_range,
     map_rows,
     range_advice,
     report_rejected,
     require_room,
     with_range,
 )
-from xocluster.signature.kernels.moments import Moments, moments_of, pooled
+from xocluster.signature.mixture.gaussians import Moments, moments_of, pooled
 from xocluster.signature.options import Options
-from xocluster.signature.ranges import likely_range
 
 LEAST_PER_CLUSTER = 5
 SAMPLE_SIZE = 10_000

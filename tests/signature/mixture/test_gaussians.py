@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from sklearn.mixture import GaussianMixture
 
-from xocluster.signature.kernels.mixture import (
+from xocluster.signature.mixture.gaussians import (
     Mixture,
     expectation,
     maximisation,
+    moments_of,
+    pooled,
     posteriors,
     total,
 )
-from xocluster.signature.kernels.moments import moments_of, pooled
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

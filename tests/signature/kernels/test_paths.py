@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from xocluster.signature.features import safe_for_esig
 from xocluster.signature.kernels.lie import bracket_names, exponentials, log_signatures
-from xocluster.signature.kernels.signatures import (
+from xocluster.signature.kernels.paths import (
     degree_starts,
     signature_and_jacobian,
     signatures,
