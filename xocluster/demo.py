@@ -49,7 +49,7 @@ DEMOS = {
         xoc.samples.profiles,
         lambda argo: argo.signature.cluster(n_clusters=5),
         "regimes",
-        ["n_profiles", "share"],
+        ["n_samples", "share"],
         ("map", "profiles", "ts", "commutators"),
     ),
     "watermass": Demo(

@@ -27,5 +27,5 @@ others.signature.plot(regime, "profiles", right)
 # ``summary`` counts each regime's profiles. The model's ``stability`` says how often
 # a resample of the floats gives the same number of regimes.
 
-print(others.signature.summary(regime)[["n_profiles", "share"]].to_dataframe().round(2))
+print(others.signature.summary(regime)[["n_samples", "share"]].to_dataframe().round(2))
 print("Stability:", model.attrs["stability"])

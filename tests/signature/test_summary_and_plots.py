@@ -45,7 +45,6 @@ def assert_summarises(table, ds, labels, quantities, pressure_range):
     counts = np.array([(labels == number).sum() for number in numbers])
     assert set(table.data_vars) == {
         "n_samples",
-        "n_profiles",
         "share",
         "unknown_share",
         *quantities,
@@ -54,10 +53,10 @@ def assert_summarises(table, ds, labels, quantities, pressure_range):
     assert_array_equal(table.cluster, numbers)
     assert_array_equal(table.percentile, PERCENTILES)
     assert_allclose(table.pressure, oracles.standard_levels(pressure_range))
-    assert_array_equal(table.n_profiles, counts)
+    assert_array_equal(table.n_samples, counts)
     assert_allclose(table.share, counts / counts.sum())
     units = {
-        "n_profiles": "1",
+        "n_samples": "1",
         "share": "1",
         "pressure": "dbar",
         "percentile": "percent",
@@ -75,7 +74,6 @@ def assert_summarises(table, ds, labels, quantities, pressure_range):
 def test_the_summary_counts_each_regime_and_gives_its_percentiles(argo, regime):
     table = argo.signature.summary(regime)
     assert_summarises(table, argo, regime.values, QUANTITIES, SPAN)
-    assert_array_equal(table.n_samples, table.n_profiles)
 
 
 def test_labels_from_elsewhere_are_summarised_over_the_default_range(argo):
@@ -157,7 +155,7 @@ def test_profiles_are_medians_within_the_5th_and_95th_percentiles(
     assert ax.yaxis_inverted()
 
 
-def test_the_ts_diagram_draws_each_median_over_some_of_its_own_profiles(argo, regime):
+def test_the_ts_diagram_draws_each_median_over_some_of_its_own_samples(argo, regime):
     ax = argo.signature.plot(regime, "ts")
     axes = (members(argo, regime, name) for name in ("salinity", "temperature"))
     for *values, colour in zip(*axes, key_of(ax).values(), strict=True):

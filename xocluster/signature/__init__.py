@@ -1,10 +1,12 @@
 """Regimes of profiles, from path signatures and a Gaussian mixture.
 
-The paper's steps: ``features`` takes the signature of each path, whose ``channels``
-and ``ranges`` come first; ``training_set`` scales them; ``mixture_fit`` fits a
-``model``, with ``counting`` for its size and ``novelty`` for its limit; ``cluster``
-applies it. ``decoder`` and ``reconstruction`` turn signatures back into profiles
-(Appendix B).
+features.py        chooses a range of pressure, and takes the signature of each path
+mixture/           scales those features, counts and fits the regimes, and labels them
+summary.py         gives each regime's share, seasons and percentile profiles
+reconstruction.py  gives profiles for features or centroids (Appendix B), or at random
+plots.py           draws the regimes, and the commutators of the paper's Fig. 2
+options.py         holds the defaults, and the scale and letter of each path variable
+kernels/           does the arithmetic, on plain arrays
 """
 
 from xocluster.signature.accessor import SignatureAccessor

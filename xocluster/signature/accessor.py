@@ -1,22 +1,23 @@
 """The public methods of ``Dataset.signature``."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.errors import InputError
-from xocluster.geometry import Columns
-from xocluster.options import one_of, whole_number
+from xocluster.options import random_seed, whole_number
 from xocluster.results import Accessor
 from xocluster.signature import features, plots, reconstruction, summary
-from xocluster.signature.features import find_columns
 from xocluster.signature.mixture import counting
-from xocluster.signature.mixture import model as cluster
-from xocluster.signature.mixture.model import Model, fit_model
-from xocluster.signature.options import METHOD, Options
-from xocluster.signature.plots import PlotKind
+from xocluster.signature.mixture.model import (
+    Classifier,
+    Model,
+    fit_model,
+    fitted_regimes,
+)
+from xocluster.signature.options import METHOD, Basis, Engine, Options, PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +28,8 @@ class SignatureAccessor(Accessor):
     """Classify profiles, or the columns of a grid, by the shape of their T/S path.
 
     :meth:`reconstruct` and :meth:`sample` are called on a model, and the rest on
-    data. Those take ``names``, which maps quantities to variables.
+    data. Besides quantities, their ``names`` takes ``"profile"``, the variable that
+    tells casts apart, and ``"platform"``, which says which float each is from.
     """
 
     @METHOD.call
@@ -37,11 +39,11 @@ class SignatureAccessor(Accessor):
         order: int = Options.order,
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
-        basis: str = Options.basis,
+        basis: Basis = Options.basis,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
-        engine: str = Options.engine,
+        engine: Engine = Options.engine,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
@@ -71,7 +73,9 @@ class SignatureAccessor(Accessor):
         engine : {"fast", "esig"}
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
-            The variable to use for a quantity, or for ``"profile"``.
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -87,17 +91,7 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.features(order=1).term.values.tolist()
         ['S_end', 'T_end', 'P', 'S', 'T']
         """
-        options = Options(
-            order,
-            pressure_range,
-            basis,
-            salinity,
-            max_start,
-            max_gap,
-            engine,
-            variables=variables,
-        )
-        return features.features(self._ds, options, names)
+        return features.features(self._ds, Options.among(locals()), names)
 
     @METHOD.call
     def fit(
@@ -107,19 +101,22 @@ class SignatureAccessor(Accessor):
         order: int = Options.order,
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
-        basis: str = Options.basis,
+        basis: Basis = Options.basis,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
         standardize: bool = Options.standardize,
         regularization: float = Options.regularization,
         restarts: int = Options.restarts,
-        engine: str = Options.engine,
+        engine: Engine = Options.engine,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Fit a Gaussian mixture to the features.
+
+        To choose the number of regimes it resamples whole floats, which
+        ``names={"platform": ...}`` can point to.
 
         Parameters
         ----------
@@ -127,24 +124,19 @@ class SignatureAccessor(Accessor):
             From a list, the greatest at which all the regimes are distinct. By default,
             from 1 to 12. A warning says if the data support no one number.
         order : int
-            The degree at which the signature is cut off, from 1 to 6.
+            As in :meth:`features`.
         variables : list of str, optional
-            All the path's variables after pressure: quantities such as ``"oxygen"``,
-            or variables' names. By default, ``["salinity", "temperature"]``.
+            As in :meth:`features`.
         pressure_range : (float, float), optional
-            In dbar. Each profile must reach its end. By default, the widest round
-            range that about 90% of the profiles cover.
+            As in :meth:`features`, in dbar.
         basis : {"signature", "log", "levels"}
-            The last point and the signature of the path (P/2000, (S−35)/2, T/20);
-            the same with the log-signature; or S and T on 41 standard levels.
+            As in :meth:`features`.
         salinity : bool
             False uses temperature alone.
         max_start : float
-            How far below the top of the range, in dbar, a profile may start. Its
-            first value is held from there up.
+            As in :meth:`features`, in dbar.
         max_gap : float, optional
-            The longest step between samples, in dbar. By default 75 dbar plus a
-            third of the pressure above the step.
+            As in :meth:`features`, in dbar.
         standardize : bool
             Scale each feature to unit variance, and keep only the directions in
             which features vary (for levels, 99.9% of the variance). False fits
@@ -152,14 +144,15 @@ class SignatureAccessor(Accessor):
         regularization : float
             Added to each cluster's variances. Use 1e-6 with raw features.
         restarts : int
-            Starts to try, on a sample of up to 10,000 profiles.
+            How many starts to try, on a random sample of up to 10,000 profiles.
         engine : {"fast", "esig"}
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
-            The variable to read for a quantity; for ``"profile"``; or for
-            ``"platform"``, which says which float each profile is from.
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
         seed : int
-            Fixes that sample and the starts.
+            Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -176,47 +169,71 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.fit(n_clusters=5).sizes["cluster"]
         5
         """
-        options = Options(
-            order=order,
-            variables=variables,
-            pressure_range=pressure_range,
-            basis=basis,
-            salinity=salinity,
-            max_start=max_start,
-            max_gap=max_gap,
-            standardize=standardize,
-            regularization=regularization,
-            restarts=restarts,
-            engine=engine,
-            seed=seed,
-        )
-        counts = Options.counts(n_clusters).values
-        columns, options = find_columns(self._ds, options, names)
-        return fit_model(columns, options, counts, names)[0].to_dataset()
+        options = Options.among(locals())
+        columns, options = features.find_columns(self._ds, options, names)
+        return fit_model(columns, options, names)[0].to_dataset()
 
     @METHOD.call
     def cluster(
         self,
         *,
         model: xr.Dataset | None = None,
+        n_clusters: int | Iterable[int] | None = None,
+        order: int = Options.order,
+        variables: Sequence[str] | None = None,
+        pressure_range: tuple[float, float] | None = None,
+        basis: Basis = Options.basis,
+        salinity: bool = Options.salinity,
+        max_start: float = Options.max_start,
+        max_gap: float | None = None,
+        standardize: bool = Options.standardize,
+        regularization: float = Options.regularization,
+        restarts: int = Options.restarts,
+        engine: Engine = Options.engine,
         names: Names | None = None,
+        seed: int = Options.seed,
         progress: bool | None = None,
-        **fit_options: Any,
     ) -> xr.DataArray:
         """Label each profile with its most probable regime.
 
         Parameters
         ----------
         model : xarray.Dataset, optional
-            From :meth:`fit`, fresh or reloaded; dask input then stays lazy.
+            From :meth:`fit`, fresh or reloaded; dask input then stays lazy. A model
+            keeps the options of its fit, so leave those below at their defaults.
+            Without one, a model is fitted with them.
+        n_clusters : int or list of int, optional
+            As in :meth:`fit`.
+        order : int
+            As in :meth:`features`.
+        variables : list of str, optional
+            As in :meth:`features`.
+        pressure_range : (float, float), optional
+            As in :meth:`features`, in dbar.
+        basis : {"signature", "log", "levels"}
+            As in :meth:`features`.
+        salinity : bool
+            False uses temperature alone.
+        max_start : float
+            As in :meth:`features`, in dbar.
+        max_gap : float, optional
+            As in :meth:`features`, in dbar.
+        standardize : bool
+            As in :meth:`fit`.
+        regularization : float
+            As in :meth:`fit`.
+        restarts : int
+            As in :meth:`fit`.
+        engine : {"fast", "esig"}
+            As in :meth:`features`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
             labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
-        **fit_options
-            Without a model, any options of :meth:`fit`, which then runs.
 
         Returns
         -------
@@ -231,15 +248,15 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.cluster(n_clusters=5).dims
         ('profile',)
         """
-        if model is not None and fit_options:
+        options = Options.among(locals())
+        if model is None:
+            return fitted_regimes(self._ds, options, names)
+        if chosen := [k for k, v in vars(options).items() if v != getattr(Options, k)]:
             raise InputError(
-                f"The model has fixed {', '.join(fit_options)}. Pass the model alone, "
+                f"The model has fixed {', '.join(chosen)}. Pass the model alone, "
                 "or pass the options to fit()."
             )
-        if model is not None:
-            return cluster.regimes(*self._with(model, names))
-        counts = Options.counts(fit_options.pop("n_clusters", None)).values
-        return cluster.fitted_regimes(self._ds, Options(**fit_options), counts, names)
+        return Classifier.of(self._ds, model, names).regimes()
 
     @METHOD.call
     def probability(
@@ -249,9 +266,9 @@ class SignatureAccessor(Accessor):
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
-        """Each profile's probability of each regime, along ``cluster``; lazily.
+        """Each profile's probability of each regime, along ``cluster``.
 
-        It is 0 for every regime where the label is −1.
+        It is 0 for every regime where the label is −1. dask input stays lazy.
 
         Parameters
         ----------
@@ -271,7 +288,7 @@ class SignatureAccessor(Accessor):
         >>> argo.signature.probability(argo.signature.fit(n_clusters=5)).dims
         ('profile', 'cluster')
         """
-        return cluster.probability(*self._with(model, names))
+        return Classifier.of(self._ds, model, names).probability()
 
     @METHOD.call
     def robustness(
@@ -281,9 +298,9 @@ class SignatureAccessor(Accessor):
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
-        """How sure each label is: (K·p − 1)/(K − 1) for its probability p; lazily.
+        """How sure each label is: (K·p − 1)/(K − 1) for its probability p.
 
-        It is 0 where the label is −1.
+        K counts the regimes. It is 0 where the label is −1. dask input stays lazy.
 
         Parameters
         ----------
@@ -303,7 +320,7 @@ class SignatureAccessor(Accessor):
         >>> float(argo.signature.robustness(argo.signature.fit(n_clusters=5)).max())
         1.0
         """
-        return cluster.robustness(*self._with(model, names))
+        return Classifier.of(self._ds, model, names).robustness()
 
     @METHOD.call
     def log_likelihood(
@@ -313,7 +330,9 @@ class SignatureAccessor(Accessor):
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
-        """Each profile's log-likelihood; a low one fits no regime well. Lazy too.
+        """Each profile's log-likelihood, which is low if it fits no regime well.
+
+        dask input stays lazy.
 
         Parameters
         ----------
@@ -333,34 +352,64 @@ class SignatureAccessor(Accessor):
         >>> argo.signature.log_likelihood(argo.signature.fit(n_clusters=5)).dims
         ('profile',)
         """
-        return cluster.log_likelihood(*self._with(model, names))
+        return Classifier.of(self._ds, model, names).log_likelihood()
 
     @METHOD.call
     def sweep(
         self,
         *,
-        n_clusters: Iterable[int] | int | None = None,
-        order: Iterable[int] | int = Options.order,
+        n_clusters: int | Iterable[int] | None = None,
+        order: int | Iterable[int] = Options.order,
+        variables: Sequence[str] | None = None,
+        pressure_range: tuple[float, float] | None = None,
+        basis: Basis = Options.basis,
+        salinity: bool = Options.salinity,
+        max_start: float = Options.max_start,
+        max_gap: float | None = None,
+        standardize: bool = Options.standardize,
+        regularization: float = Options.regularization,
+        restarts: int = Options.restarts,
+        engine: Engine = Options.engine,
         names: Names | None = None,
+        seed: int = Options.seed,
         progress: bool | None = None,
-        **fit_options: Any,
     ) -> xr.Dataset:
         """Score what :meth:`fit` would find at each setting.
 
         Parameters
         ----------
-        n_clusters : list of int, or int, optional
+        n_clusters : int or list of int, optional
             The numbers of regimes to try; by default, 1 to 12.
-        order : list of int, or int
+        order : int or list of int
             The orders to try. Their likelihoods are not comparable with each other.
+        variables : list of str, optional
+            As in :meth:`features`.
+        pressure_range : (float, float), optional
+            As in :meth:`features`, in dbar.
+        basis : {"signature", "log", "levels"}
+            As in :meth:`features`.
+        salinity : bool
+            False uses temperature alone.
+        max_start : float
+            As in :meth:`features`, in dbar.
+        max_gap : float, optional
+            As in :meth:`features`, in dbar.
+        standardize : bool
+            As in :meth:`fit`.
+        regularization : float
+            As in :meth:`fit`.
+        restarts : int
+            As in :meth:`fit`.
+        engine : {"fast", "esig"}
+            As in :meth:`features`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
             labels.
+        seed : int
+            Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
-        **fit_options
-            Any other options of :meth:`fit`.
 
         Returns
         -------
@@ -376,8 +425,9 @@ class SignatureAccessor(Accessor):
         >>> int(scores.bic.idxmin())
         5
         """
-        counts, orders = Options.counts(n_clusters), Options.sweeping("order", order)
-        return counting.sweep(self._ds, Options(**fit_options), counts, orders, names)
+        orders = Options.sweeping("order", order)
+        options = Options.among(locals() | {"order": orders.values[-1]})
+        return counting.sweep(self._ds, options, orders, names)
 
     @METHOD.call
     def summary(
@@ -403,7 +453,7 @@ class SignatureAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            ``n_samples`` (or ``n_profiles``); their ``share``, which on a grid is by
+            ``n_samples``, which counts profiles; their ``share``, which on a grid is by
             area; the ``unknown_share`` that is in no regime; ``monthly_share`` and
             ``monthly_unknown_share``, if there are times; and each of the path's
             variables, such as ``temperature`` (°C) and ``practical_salinity``, at each
@@ -447,7 +497,7 @@ class SignatureAccessor(Accessor):
 
     @METHOD.call
     def sample(
-        self, n: int, *, seed: int = 0, progress: bool | None = None
+        self, n: int, *, seed: int = Options.seed, progress: bool | None = None
     ) -> xr.Dataset:
         """On a model: `n` synthetic profiles, mixed wherever they were unstable.
 
@@ -472,7 +522,7 @@ class SignatureAccessor(Accessor):
         >>> model.signature.sample(3).temperature.shape
         (3, 41)
         """
-        n, seed = whole_number("n", n, least=1), Options(seed=seed).seed
+        n, seed = whole_number("n", n, least=1), random_seed("seed", seed)
         return reconstruction.sample(Model.from_dataset(self._ds), n, seed)
 
     @METHOD.call
@@ -519,9 +569,4 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.plot("true_regime", "ts").get_ylabel()
         'Temperature (°C)'
         """
-        one_of("kind", kind, get_args(PlotKind))
         return plots.plot(self._ds, labels, kind, ax, variable, names)
-
-    def _with(self, model: xr.Dataset, names: Names | None) -> tuple[Columns, Model]:
-        fitted = Model.from_dataset(model)
-        return find_columns(self._ds, fitted.options, names)[0], fitted

@@ -1,94 +1,84 @@
-"""The variables that make a path: their scales, letters and descriptions."""
+"""The options of this method's calls, and the path and features that they define."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
+import xarray as xr
 
-from xocluster.cf import (
-    COORDINATES,
-    QUANTITIES,
-    SALINITIES,
-    TEMPERATURES,
-)
+from xocluster.cf import COORDINATES, QUANTITIES, SALINITIES, TEMPERATURES
 from xocluster.errors import InputError
 from xocluster.options import (
     CheckedOptions,
-    Swept,
     flag,
     interval,
     one_of,
     option,
     positive_number,
     random_seed,
+    swept,
     whole_number,
 )
-from xocluster.results import Method
+from xocluster.results import Method, described
 from xocluster.signature.kernels.lie import bracket_names
-
-# Each one's letter, origin and unit. Any other variable is taken as it stands.
-AXES = {
-    "pressure": ("P", 0.0, 2000.0),
-    **dict.fromkeys(SALINITIES, ("S", 35.0, 2.0)),
-    **dict.fromkeys(TEMPERATURES, ("T", 0.0, 20.0)),
-    "oxygen": ("O", 0.0, 200.0),
-    "nitrate": ("N", 0.0, 40.0),
-    "phosphate": ("F", 0.0, 3.0),
-    "silicate": ("I", 0.0, 150.0),
-    "alkalinity": ("A", 2300.0, 200.0),
-    "dic": ("C", 2200.0, 400.0),
-}
-USUAL = ("practical_salinity", "temperature")
-ALIASES = {"salinity": "practical_salinity"}
-
-
-def checked_variables(name: str, value: Any) -> tuple[str, ...]:
-    """Check that an option lists distinct variables."""
-    listed = [value] if isinstance(value, str) else value
-    if not isinstance(listed, Sequence) or not all(isinstance(v, str) for v in listed):
-        listed = []
-    found = tuple(ALIASES.get(each, each) for each in listed)
-    if not found or len(set(found)) < len(found) or set(found) & set(COORDINATES):
-        raise InputError(
-            f"{name} must list the path's variables, each once and without pressure, "
-            f"as in ['salinity', 'temperature', 'oxygen'], not {value!r}."
-        )
-    return found
-
-
-def letters_of(variables: Sequence[str]) -> str:
-    """One for pressure, and then one for each variable: its own, if that is free."""
-    letters = ""
-    for name in ("pressure", *variables):
-        wishes = AXES.get(name, "_")[0] + name.upper() + ascii_uppercase
-        letters += next(x for x in wishes if x in ascii_uppercase and x not in letters)
-    return letters
-
-
-def attrs_of(name: str, units: Mapping[str, str] | None) -> dict[str, Any]:
-    """What a result says of one variable."""
-    if name in QUANTITIES:
-        return QUANTITIES[name].attrs
-    stated = (units or {}).get(name)
-    return {"long_name": name} | ({"units": stated} if stated else {})
-
 
 METHOD = Method(
     "signature",
     "Sugiura (2021), Clustering global ocean profiles according to "
     "temperature-salinity structure, arXiv:2103.14165",
 )
-BASES = ("signature", "log", "levels")
-# Order 6 has 1,094 features; order 7 would need 86 MB for each covariance.
-MAX_ORDER = 6
+Basis = Literal["signature", "log", "levels"]
+Engine = Literal["fast", "esig"]
+PlotKind = Literal[
+    "map",
+    "months",
+    "profiles",
+    "salinity",
+    "ts",
+    "commutators",
+    "commutators_pt_st",
+    "commutators_ps_st",
+    "sweep",
+    "bic",
+]
+
+MAX_ORDER = 6  # It has 1,094 features; order 7 would need 86 MB for each covariance.
+MOST_TERMS = 1100  # in a signature, which is about as many as that order has
+MOST_VARIABLES = 20  # in a path, after pressure
 N_LEVELS = 41
-MOST_TERMS, MOST_VARIABLES = 1100, 20
-CANDIDATES = range(1, 13)  # numbers of regimes
-# The options that decide a profile's features.
-OF_FEATURES = "order pressure_range basis variables units salinity max_start max_gap"
+
+
+class PathAxis(NamedTuple):
+    """A variable enters the path as (value − origin) / unit, under its letter."""
+
+    letter: str = ""
+    origin: float = 0.0
+    unit: float = 1.0
+
+
+# Any other variable enters the path as it stands.
+AXES = {
+    "pressure": PathAxis("P", 0.0, 2000.0),
+    **dict.fromkeys(SALINITIES, PathAxis("S", 35.0, 2.0)),
+    **dict.fromkeys(TEMPERATURES, PathAxis("T", 0.0, 20.0)),
+    "oxygen": PathAxis("O", 0.0, 200.0),
+    "nitrate": PathAxis("N", 0.0, 40.0),
+    "phosphate": PathAxis("F", 0.0, 3.0),
+    "silicate": PathAxis("I", 0.0, 150.0),
+    "alkalinity": PathAxis("A", 2300.0, 200.0),
+    "dic": PathAxis("C", 2200.0, 400.0),
+}
+SALINITY_AND_TEMPERATURE = ("practical_salinity", "temperature")
+ALIASES = {"salinity": "practical_salinity"}
+
+
+def _counts(name: str, value: Any) -> int | list[int]:
+    if np.iterable(value):
+        return swept(name, value, lambda _, n: whole_number(name, n, least=1))
+    return whole_number(name, value, least=1)
 
 
 def _order(name: str, value: Any) -> int:
@@ -100,24 +90,38 @@ def _order(name: str, value: Any) -> int:
     return order
 
 
+def _variables(name: str, value: Any) -> tuple[str, ...]:
+    listed = [value] if isinstance(value, str) else value
+    if not isinstance(listed, Sequence) or not all(isinstance(v, str) for v in listed):
+        listed = []
+    path = tuple(ALIASES.get(variable, variable) for variable in listed)
+    if not path or len(set(path)) < len(path) or set(path) & set(COORDINATES):
+        raise InputError(
+            f"{name} must list the path's variables, each once and without pressure, "
+            f"as in ['salinity', 'temperature', 'oxygen'], not {value!r}."
+        )
+    return path
+
+
 @dataclass(frozen=True)
 class Options(CheckedOptions):
-    """As the accessor describes them, and what follows from them."""
+    """The options of ``fit``, which the other calls share, and what they imply."""
 
+    n_clusters: int | Iterable[int] | None = option(None, _counts)
     order: int = option(3, _order)
+    variables: Sequence[str] | None = option(None, _variables)
     pressure_range: tuple[float, float] | None = option(None, interval)
-    basis: str = option("signature", one_of, choices=BASES)
+    basis: Basis = option("signature", one_of, choices=get_args(Basis))
     salinity: bool = option(True, flag)
     max_start: float = option(20.0, positive_number)
     max_gap: float | None = option(None, positive_number)
-    engine: str = option("fast", one_of, choices=("fast", "esig"))
-    n_clusters: int | None = option(None, whole_number, least=1)
     standardize: bool = option(True, flag)
     regularization: float = option(0.01, positive_number)
     restarts: int = option(10, whole_number, least=1, most=1000)
+    engine: Engine = option("fast", one_of, choices=get_args(Engine))
     seed: int = option(0, random_seed)
-    variables: Sequence[str] | None = option(None, checked_variables)
-    # Of those variables that are no known quantity, once they have been found.
+    # No call takes this. It holds the units of the variables that are no known
+    # quantity, as they were first read, so that a model can refuse others.
     units: dict[str, str] | None = option(None, lambda _, value: dict(value))
 
     def __post_init__(self) -> None:
@@ -133,57 +137,58 @@ class Options(CheckedOptions):
             )
 
     @property
-    def least_size(self) -> float:
-        """That of a term that is not zero; unknown if a variable has no scale here."""
-        return 1e-3 if set(self.quantities) <= set(AXES) else 0.0
-
-    @property
-    def ends(self) -> np.ndarray:
-        """The place among the features of each variable's value at the bottom."""
-        places = np.arange(len(self.quantities))
-        return (places + 1) * N_LEVELS - 1 if self.basis == "levels" else places
-
-    @property
-    def span(self) -> tuple[float, float]:
-        """The range of pressure, once it is settled."""
-        assert self.pressure_range is not None
-        return self.pressure_range
-
-    @classmethod
-    def counts(cls, n_clusters: Any) -> Swept:
-        """The numbers of regimes to try."""
-        return cls.sweeping(
-            "n_clusters", CANDIDATES if n_clusters is None else n_clusters
-        )
+    def counts(self) -> list[int]:
+        """The numbers of regimes to try, rising; by default, 1 to 12."""
+        counts = self.n_clusters or range(1, 13)
+        return [counts] if isinstance(counts, int) else list(counts)
 
     @property
     def quantities(self) -> list[str]:
         """The path's coordinates after pressure."""
-        return list(self.variables or USUAL[0 if self.salinity else 1 :])
+        usual = SALINITY_AND_TEMPERATURE if self.salinity else ["temperature"]
+        return list(self.variables or usual)
+
+    def attrs_of(self, quantity: str) -> dict[str, Any]:
+        """The attributes that one of the `quantities` has in a result."""
+        if quantity in QUANTITIES:
+            return QUANTITIES[quantity].attrs
+        units = (self.units or {}).get(quantity)
+        return {"long_name": quantity} | ({"units": units} if units else {})
 
     @property
     def letters(self) -> str:
-        """A letter for each coordinate of the path."""
-        return letters_of(self.quantities)
+        """A letter for each coordinate of the path: its usual one, if that is free."""
+        letters = ""
+        for name in ("pressure", *self.quantities):
+            wishes = AXES.get(name, PathAxis()).letter + name.upper() + ascii_uppercase
+            free = set(ascii_uppercase) - set(letters)
+            letters += next(letter for letter in wishes if letter in free)
+        return letters
 
     @property
     def scaling(self) -> tuple[np.ndarray, np.ndarray]:
         """The origin and the unit of each coordinate of the path."""
-        axes = np.array(
-            [
-                AXES.get(each, ("", 0.0, 1.0))[1:]
-                for each in ("pressure", *self.quantities)
-            ]
-        )
-        return axes[:, 0], axes[:, 1]
+        axes = [AXES.get(name, PathAxis()) for name in ("pressure", *self.quantities)]
+        return np.array([a.origin for a in axes]), np.array([a.unit for a in axes])
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of pressure, once it is resolved."""
+        assert self.pressure_range is not None
+        return self.pressure_range
 
     @property
     def levels(self) -> np.ndarray:
-        """Standard pressures, closer together near the top."""
+        """The standard pressures, which lie closer together near the top."""
         top, bottom = self.span
         return top + (bottom - top) * np.linspace(0, 1, N_LEVELS) ** 2
 
-    def terms(self, basis: str | None = None) -> list[str]:
+    def pressure_coordinate(self) -> xr.Variable:
+        """The `levels`, as a result holds them."""
+        attrs = QUANTITIES["pressure"].attrs | {"positive": "down"}
+        return xr.Variable("level", self.levels, attrs)
+
+    def terms(self, basis: Basis | None = None) -> list[str]:
         """The name of each feature."""
         letters, basis = self.letters, basis or self.basis
         if basis == "levels":
@@ -193,3 +198,7 @@ class Options(CheckedOptions):
             return ends + bracket_names(letters, self.order)
         degrees = range(1, self.order + 1)
         return ends + ["".join(w) for n in degrees for w in product(letters, repeat=n)]
+
+    def term_coordinate(self) -> xr.Variable:
+        """The `terms`, as a result holds them."""
+        return described("feature", np.array(self.terms()), "name of the feature", "")

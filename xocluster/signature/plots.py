@@ -1,7 +1,7 @@
 """Figures of the regimes. A regime has the same colour in all of them."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, assert_never
+from typing import TYPE_CHECKING, assert_never, get_args
 
 import numpy as np
 import xarray as xr
@@ -24,27 +24,14 @@ from xocluster.plotting import (
     scatter_labels,
 )
 from xocluster.results import NOISE, take_table
-from xocluster.signature.options import ALIASES, USUAL, attrs_of
+from xocluster.signature.options import ALIASES, SALINITY_AND_TEMPERATURE, PlotKind
 from xocluster.signature.summary import Regimes, join_regimes, shares, summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PlotKind = Literal[
-    "map",
-    "months",
-    "profiles",
-    "salinity",
-    "ts",
-    "commutators",
-    "commutators_pt_st",
-    "commutators_ps_st",
-    "sweep",
-    "bic",
-]
-
 SWEPT = {"n_clusters": "Number of regimes", "order": "Order"}
-MOST_POINTS = 50_000
+MOST_POINTS = 50_000  # in a plane of commutators
 CURVES_SHOWN = 25  # for each regime
 
 
@@ -57,6 +44,7 @@ def plot(
     names: Names | None,
 ) -> "Axes":
     """Draw labels, or the scores of a sweep."""
+    one_of("kind", kind, get_args(PlotKind))
     if variable is not None:
         one_of("With variable, kind", kind, ["profiles"])
     if kind == "sweep":
@@ -105,7 +93,7 @@ def _monthly_shares(regimes: Regimes, ax: "Axes") -> None:
         raise InputError(
             "This plot needs profiles of several times. Name them in names=."
         )
-    clusters = np.unique(regimes.labels.values[regimes.labels.values >= 0])
+    clusters = regimes.clusters
     unknown = np.nan_to_num(table["monthly_unknown_share"].values)
     heights = np.nan_to_num(table["monthly_share"].values) * (1 - unknown)
     if unknown.any():
@@ -129,7 +117,7 @@ def _percentile_profiles(regimes: Regimes, quantity: str, ax: "Axes") -> None:
         low, median, high = bands.sel(percentile=[5, 50, 95]).values
         ax.fill_betweenx(table.pressure, low, high, color=colour, alpha=0.15, lw=0)
         ax.plot(median, table.pressure, color=colour)
-    attrs = attrs_of(quantity, regimes.options.units)
+    attrs = regimes.options.attrs_of(quantity)
     label = axis_label(attrs["long_name"], attrs.get("units"))
     ax.set(xlabel=AXIS_LABELS.get(quantity, label), ylabel=AXIS_LABELS["pressure"])
     legend(ax, table.cluster.values, "Regime")
@@ -140,7 +128,7 @@ def _temperature_salinity(regimes: Regimes, ax: "Axes") -> None:
     """Each regime's median curve, over some of its profiles."""
     labels = regimes.labels.values.ravel()
     levels = _without_tracers(regimes).features("levels").reshape(len(labels), 2, -1)
-    clusters = np.unique(labels[labels >= 0])
+    clusters = regimes.clusters
     for cluster, colour in zip(clusters, colours(clusters), strict=True):
         curves = levels[labels == cluster]
         shown = curves[:: len(curves) // CURVES_SHOWN + 1].transpose(1, 2, 0)
@@ -163,10 +151,12 @@ def _commutators(regimes: Regimes, x: str, y: str, ax: "Axes") -> None:
 
 def _without_tracers(regimes: Regimes) -> Regimes:
     """The same labels, with salinity and temperature alone."""
-    for quantity in USUAL:
+    for quantity in SALINITY_AND_TEMPERATURE:
         _require(regimes, quantity)
     options = replace(regimes.options, variables=None, units=None)
-    return replace(regimes, columns=regimes.columns.only(USUAL), options=options)
+    return replace(
+        regimes, columns=regimes.columns.only(SALINITY_AND_TEMPERATURE), options=options
+    )
 
 
 def _require(regimes: Regimes, quantity: str) -> None:

@@ -1,6 +1,5 @@
 """Profiles that a model gives: for features, for its centroids, or at random."""
 
-from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,40 +7,33 @@ import gsw
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, coordinates_on
+from xocluster.cf import coordinates_on
 from xocluster.errors import InputError
 from xocluster.parallel import Output, counted, map_blocks, require_memory
-from xocluster.results import as_dataset, parameters_of
+from xocluster.results import as_dataset, described, parameters_of
 from xocluster.signature.mixture.decoder import first_guess, fitted_profiles
-from xocluster.signature.mixture.model import Model, regime_coordinate
-from xocluster.signature.options import N_LEVELS, USUAL, Options, attrs_of
+from xocluster.signature.mixture.model import Model
+from xocluster.signature.options import N_LEVELS, SALINITY_AND_TEMPERATURE, Options
 
 ROWS_AT_ONCE = 256
 
 
-def pressure_coordinate(options: Options) -> xr.Variable:
-    """The standard levels."""
-    attrs = QUANTITIES["pressure"].attrs | {"positive": "down"}
-    return xr.Variable("level", options.levels, attrs)
-
-
-def reconstruct(model: Model, features: Any) -> xr.Dataset:
+def reconstruct(model: Model, features: xr.DataArray | None) -> xr.Dataset:
     """A profile for each row of `features`, or for each centroid."""
     decode = partial(_decoded, model, is_drawn=features is None)
     if features is None:
-        regimes = {"cluster": regime_coordinate(np.arange(model.n_clusters))}
+        regimes = {"cluster": model.cluster_coordinate()}
         centroids = model.scaling.backward(model.mixture.means)
         features = xr.DataArray(centroids, regimes, ("cluster", "feature"))
     else:
-        _require_own_features(model.options, features)
+        _require_same_path(model.options, features)
     output = Output({"quantity": len(model.options.quantities), "level": N_LEVELS})
     rows = features.variable
     (values,) = map_blocks(
         decode, [rows], rows.sizes, [output], whole=["feature"], at_once=ROWS_AT_ONCE
     )
     coords = coordinates_on(features, values.dims[:-2])
-    attrs = model.provenance()
-    return _as_profiles(model, values, coords, "Reconstructed profiles", attrs)
+    return _as_profiles(model, values, coords, "Reconstructed profiles")
 
 
 def _decoded(model: Model, features: np.ndarray, *, is_drawn: bool) -> list[np.ndarray]:
@@ -52,16 +44,17 @@ def _decoded(model: Model, features: np.ndarray, *, is_drawn: bool) -> list[np.n
     return [decode(features, model.decoder, model.options)]
 
 
-def _require_own_features(options: Options, features: Any) -> None:
-    made = parameters_of(features) if isinstance(features, xr.DataArray) else {}
-    span = tuple(made.get("pressure_range", options.pressure_range) or ())
+def _require_same_path(options: Options, features: Any) -> None:
+    """Refuse features that were not made with the model's options."""
+    recorded = parameters_of(features) if isinstance(features, xr.DataArray) else {}
+    span = tuple(recorded.get("pressure_range", options.pressure_range) or ())
     terms = getattr(features, "coords", {}).get("term")
     if (
         terms is None
         or terms.values.tolist() != options.terms()
         or span != options.pressure_range
-        or Options.among(made or vars(options)).quantities != options.quantities
-        or (made.get("units") or options.units) != options.units
+        or Options.among(recorded or vars(options)).quantities != options.quantities
+        or (recorded.get("units") or options.units) != options.units
     ):
         raise InputError(
             "features must be a DataArray like the model's own: from "
@@ -84,24 +77,22 @@ def sample(model: Model, n: int, seed: int) -> xr.Dataset:
         # The regularization is spread that no real profile has.
         variances, axes = np.linalg.eigh(covariance)
         spreads = np.sqrt((variances - model.options.regularization).clip(0))
-        own = regime == cluster
-        draws[own] = means[cluster] + draws[own] @ (axes * spreads @ axes.T)
+        is_member = regime == cluster
+        draws[is_member] = means[cluster] + draws[is_member] @ (axes * spreads @ axes.T)
     parts = np.array_split(model.scaling.backward(draws), 1 + n // ROWS_AT_ONCE)
     values = np.concatenate(
         [_decoded(model, part, is_drawn=True)[0] for part in counted(parts, len(parts))]
     )
-    if set(USUAL) <= set(quantities := model.options.quantities):
-        water = [quantities.index(each) for each in USUAL]
+    if set(SALINITY_AND_TEMPERATURE) <= set(quantities := model.options.quantities):
+        water = [quantities.index(name) for name in SALINITY_AND_TEMPERATURE]
         for profile in counted(values, n):
             salinity, temperature = profile[water]
             profile[water] = stabilised(salinity, temperature, model.options.levels)
     variable = xr.Variable(("profile", "quantity", "level"), values)
-    drawn = xr.Variable(
-        "profile", regime.astype(np.int32), {"long_name": "regime drawn from"}
-    )
-    attrs = model.provenance(sample_seed=seed)
+    drawn = described("profile", regime.astype(np.int32), "regime drawn from", "")
     title = "Synthetic profiles, drawn from a Gaussian mixture"
-    return _as_profiles(model, variable, {"regime": drawn}, title, attrs)
+    # The key "seed" holds that of the fit.
+    return _as_profiles(model, variable, {"regime": drawn}, title, sample_seed=seed)
 
 
 def stabilised(
@@ -112,15 +103,12 @@ def stabilised(
     theta = gsw.CT_from_t(absolute, temperature, pressure)
     theta = np.maximum(theta, gsw.CT_freezing_poly(absolute, pressure, 0))
     thickness, middle = np.gradient(pressure), (pressure[1:] + pressure[:-1]) / 2
-    joined = np.zeros(len(middle), dtype=bool)  # each level to the next
+    joined = np.zeros(len(middle), dtype=bool)  # whether a level mixes with the next
     while True:
         parcel = np.r_[0, np.cumsum(~joined)]
-        absolute, theta = (
-            (np.bincount(parcel, each * thickness) / np.bincount(parcel, thickness))[
-                parcel
-            ]
-            for each in (absolute, theta)
-        )
+        mass = np.bincount(parcel, thickness)
+        absolute = (np.bincount(parcel, absolute * thickness) / mass)[parcel]
+        theta = (np.bincount(parcel, theta * thickness) / mass)[parcel]
         above = gsw.rho(absolute[:-1], theta[:-1], middle)
         unstable = ~joined & (above > gsw.rho(absolute[1:], theta[1:], middle))
         if not unstable.any():
@@ -129,17 +117,12 @@ def stabilised(
 
 
 def _as_profiles(
-    model: Model,
-    values: xr.Variable,
-    coords: Mapping[Hashable, xr.Variable],
-    title: str,
-    attrs: Mapping[str, Any],
+    model: Model, values: xr.Variable, coords: dict, title: str, **resolved: int
 ) -> xr.Dataset:
-    variables = {}
-    for place, quantity in enumerate(model.options.quantities):
-        own = values.isel(quantity=place)
-        variables[quantity] = xr.Variable(
-            own.dims, own.data, attrs_of(quantity, model.options.units)
-        )
-    coords = {**coords, "pressure": pressure_coordinate(model.options)}
-    return as_dataset(variables, coords, title, attrs)
+    options, variables = model.options, {}
+    for place, quantity in enumerate(options.quantities):
+        profiles = values.isel(quantity=place)
+        profiles.attrs = options.attrs_of(quantity)
+        variables[quantity] = profiles
+    coords = coords | {"pressure": options.pressure_coordinate()}
+    return as_dataset(variables, coords, title, model.provenance(**resolved))

@@ -1,4 +1,4 @@
-"""The steps of expectation-maximisation for Gaussians with full covariances."""
+"""The inner loops of expectation-maximisation, for full covariances."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ NEGLIGIBLE = 1e-16
 
 
 @kernel
-def _whiteners(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
+def whiteners_of(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
     """The inverses of Cholesky `factors`, padded, with a last column that centres."""
     n_clusters, width = means.shape
     whiteners = np.zeros((n_clusters, width, width + 4))
@@ -28,10 +28,10 @@ def _whiteners(factors: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _log_densities(
+def log_densities(
     rows: np.ndarray, whiteners: np.ndarray, peaks: np.ndarray
 ) -> np.ndarray:
-    """On (cluster, row), with the clusters' weights."""
+    """The log of each cluster's density times its weight, on (cluster, row)."""
     (n_rows, width), n_clusters = rows.shape, len(whiteners)
     logs, block = np.empty((n_clusters, n_rows)), np.zeros((width + 3, LANES))
     whitened, squares = np.empty(LANES), np.empty(LANES)
@@ -44,7 +44,7 @@ def _log_densities(
             squares[:] = 0.0
             for i in range(width):
                 whitened[:] = whiteners[k, i, -1]
-                for j in range(0, i + 1, 4):  # four at a time spares loads and stores
+                for j in range(0, i + 1, 4):  # Four at a time need fewer stores.
                     a, b = whiteners[k, i, j], whiteners[k, i, j + 1]
                     c, d = whiteners[k, i, j + 2], whiteners[k, i, j + 3]
                     for lane in range(LANES):
@@ -59,7 +59,7 @@ def _log_densities(
 
 
 @kernel
-def _weighted_moments(
+def weighted_moments(
     rows: np.ndarray, shares: np.ndarray, means: np.ndarray
 ) -> np.ndarray:
     """Each cluster's sums of products, of its centred rows with a last column of 1."""

@@ -1,4 +1,8 @@
-"""Profiles cut to a range of pressure, as paths laid end to end."""
+"""Profiles cut to a range of pressure, as paths laid end to end, and their signatures.
+
+A signature is held without its leading 1: the terms of degree 1, then those of
+degree 2, and so on, each degree in the order of its words.
+"""
 
 from typing import NamedTuple
 
@@ -6,33 +10,39 @@ import numpy as np
 
 from xocluster.kernels.compiling import kernel, lean_kernel
 
-USABLE, NO_DATA, STARTS_TOO_DEEP, TOO_SHALLOW, LARGE_GAP = range(5)
+# These are the verdicts on a profile.
+USABLE = 0
+NO_DATA = 1
+STARTS_TOO_DEEP = 2
+TOO_SHALLOW = 3
+LARGE_GAP = 4
+LANES = 64  # paths worked on side by side, so that the innermost loop is vectorised
 
 
-class Limits(NamedTuple):
-    """What a profile must cover, in dbar."""
+class PathRules(NamedTuple):
+    """What a profile must cover to be usable, in dbar."""
 
     top: float
     bottom: float
     max_start: float  # below `top`
+    has_top_cell: bool  # whether a first level stands for the water above it
     max_gap: float  # at the surface
     gap_growth: float  # per dbar
-    has_top_cell: bool = False  # if a first level near the surface stands for it
     has_no_gaps: bool = False  # between levels that lie next to each other
 
 
 @kernel
 def cut_paths(
-    pressure: np.ndarray, values: np.ndarray, offsets: np.ndarray, limits: Limits
+    pressure: np.ndarray, values: np.ndarray, offsets: np.ndarray, rules: PathRules
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The points (pressure first) and offsets of the paths; their statuses and extents.
+    """The points (pressure first) and offsets of the paths; their verdicts and extents.
 
     `values` has a row for each quantity. A rejected profile has no points. An extent
     is the pressure at which a profile starts, and that which it reaches without a gap.
     """
     n_profiles, width = len(offsets) - 1, len(values) + 1
     points = np.empty((len(pressure) + 2 * n_profiles, width))
-    ends, statuses = np.zeros_like(offsets), np.empty(n_profiles, np.int8)
+    ends, verdicts = np.zeros_like(offsets), np.empty(n_profiles, np.int8)
     extents = np.full((n_profiles, 2), np.nan)
     longest = 0
     for profile in range(n_profiles):
@@ -50,16 +60,16 @@ def cut_paths(
                 n_rows += 1
         rows = scratch[:n_rows] if is_rising else _sorted_means(scratch[:n_rows])
         levels = pressure[offsets[profile] : offsets[profile + 1]]
-        statuses[profile] = _status(rows, levels, limits, extents[profile])
+        verdicts[profile] = _verdict(rows, levels, rules, extents[profile])
         ends[profile + 1] = ends[profile]
-        if statuses[profile] == USABLE:
-            ends[profile + 1] += _cut(rows, limits, points[ends[profile] :])
-    return points[: ends[-1]], ends, statuses, extents
+        if verdicts[profile] == USABLE:
+            ends[profile + 1] += _cut(rows, rules, points[ends[profile] :])
+    return points[: ends[-1]], ends, verdicts, extents
 
 
 @kernel
 def _sorted_means(rows: np.ndarray) -> np.ndarray:
-    """By rising pressure. Samples at one pressure have no order, so are averaged."""
+    """The rows by rising pressure, with those at one pressure averaged."""
     order = np.argsort(rows[:, 0], kind="mergesort")
     means, n_rows, first = np.empty_like(rows), 0, 0
     for end in range(1, len(rows) + 1):
@@ -74,31 +84,31 @@ def _sorted_means(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _status(
-    rows: np.ndarray, levels: np.ndarray, limits: Limits, extent: np.ndarray
+def _verdict(
+    rows: np.ndarray, levels: np.ndarray, rules: PathRules, extent: np.ndarray
 ) -> int:
     if not len(rows):
         return NO_DATA
     start, has_gap = rows[0, 0], False
-    if limits.has_top_cell and len(rows) > 1:
+    if rules.has_top_cell and len(rows) > 1:
         second = rows[1, 0]
         is_on_top = not (
             _any_between(levels, -np.inf, start) or _any_between(levels, start, second)
         )
         cell_top = start - (second - start) / 2
-        if is_on_top and cell_top <= limits.max_start:
+        if is_on_top and cell_top <= rules.max_start:
             start = cell_top
     extent[0], extent[1] = start, rows[-1, 0]
     for i in range(len(rows) - 1):
         above, below = rows[i, 0], rows[i + 1, 0]
-        if below - above > limits.max_gap + limits.gap_growth * above and (
-            not limits.has_no_gaps or _any_between(levels, above, below)
+        if below - above > rules.max_gap + rules.gap_growth * above and (
+            not rules.has_no_gaps or _any_between(levels, above, below)
         ):
             extent[1] = min(extent[1], above)
-            has_gap |= below > limits.top and above < limits.bottom
-    if rows[-1, 0] < limits.bottom:
+            has_gap |= below > rules.top and above < rules.bottom
+    if rows[-1, 0] < rules.bottom:
         return TOO_SHALLOW
-    if start > limits.top + limits.max_start or rows[0, 0] >= limits.bottom:
+    if start > rules.top + rules.max_start or rows[0, 0] >= rules.bottom:
         return STARTS_TOO_DEEP
     return LARGE_GAP if has_gap else USABLE
 
@@ -112,18 +122,18 @@ def _any_between(levels: np.ndarray, above: float, below: float) -> bool:
 
 
 @kernel
-def _cut(rows: np.ndarray, limits: Limits, path: np.ndarray) -> int:
+def _cut(rows: np.ndarray, rules: PathRules, path: np.ndarray) -> int:
     """Write the path, and give its length."""
     i = 0
-    while rows[i, 0] <= limits.top:
+    while rows[i, 0] <= rules.top:
         i += 1
-    _interpolate(rows, i, limits.top, path[0])
+    _interpolate(rows, i, rules.top, path[0])
     length = 1
-    while rows[i, 0] < limits.bottom:
+    while rows[i, 0] < rules.bottom:
         for j in range(rows.shape[1]):
             path[length, j] = rows[i, j]
         i, length = i + 1, length + 1
-    _interpolate(rows, i, limits.bottom, path[length])
+    _interpolate(rows, i, rules.bottom, path[length])
     return length + 1
 
 
@@ -156,10 +166,6 @@ def on_levels(
     return values
 
 
-# Paths are worked on side by side, so that the innermost loop is a vector one.
-LANES = 64
-
-
 def degree_starts(width: int, order: int) -> np.ndarray:
     """Where each degree from 1 to `order` starts, and lastly the number of terms."""
     return np.cumsum([0, *(width**degree for degree in range(1, order + 1))])
@@ -170,9 +176,8 @@ def signatures(points: np.ndarray, offsets: np.ndarray, order: int) -> np.ndarra
     if (points.shape[1], order) == (3, 3):
         return _of_three_to_order_three(points, offsets)
     by_length = np.argsort(np.diff(offsets), kind="stable")
-    return _signatures(
-        points, offsets, by_length, degree_starts(points.shape[1], order)
-    )
+    starts = degree_starts(points.shape[1], order)
+    return _signatures(points, offsets, by_length, starts)
 
 
 @kernel
@@ -185,15 +190,13 @@ def _of_three_to_order_three(points: np.ndarray, offsets: np.ndarray) -> np.ndar
     result = np.empty((len(offsets) - 1, 39))
     end, second, third = np.empty(3), np.empty((3, 3)), np.empty((3, 3, 3))
     for path in range(len(result)):
-        own = points[offsets[path] : offsets[path + 1]]
+        vertices = points[offsets[path] : offsets[path + 1]]
         x = y = z = x_dy = x_dz = y_dz = xy_dz = xz_dy = 0.0
         xx_dy = xx_dz = yy_dx = yy_dz = zz_dx = zz_dy = 0.0
-        for n in range(1, len(own)):
-            a, b, c = (
-                own[n, 0] - own[0, 0],
-                own[n, 1] - own[0, 1],
-                own[n, 2] - own[0, 2],
-            )
+        for n in range(1, len(vertices)):
+            a = vertices[n, 0] - vertices[0, 0]
+            b = vertices[n, 1] - vertices[0, 1]
+            c = vertices[n, 2] - vertices[0, 2]
             dx, dy, dz, sx, sy, sz = a - x, b - y, c - z, a + x, b + y, c + z
             # Along a segment, x averages sx/2, x² averages xx/3, and xy averages xy/6.
             xx, yy, zz = a * sx + x * x, b * sy + y * y, c * sz + z * z
@@ -222,11 +225,9 @@ def _complete(
 ) -> None:
     """Find the other integrals by parts, and write the terms."""
     for i in range(3):
-        terms[i], second[i, i], third[i, i, i] = (
-            end[i],
-            end[i] ** 2 / 2,
-            end[i] ** 3 / 3,
-        )
+        terms[i] = end[i]
+        second[i, i] = end[i] ** 2 / 2
+        third[i, i, i] = end[i] ** 3 / 3
         for j in range(3):
             if j < i:
                 second[i, j] = end[i] * end[j] - second[j, i]
@@ -251,7 +252,7 @@ def _signatures(
         paths = by_length[first : first + LANES]
         terms[:] = 0.0
         for segment in range(1, offsets[paths[-1] + 1] - offsets[paths[-1]]):
-            step[:] = 0.0  # which leaves a finished path as it is
+            step[:] = 0.0  # A step of zero leaves a finished path as it is.
             for lane in range(len(paths)):
                 i = offsets[paths[lane]] + segment
                 if i < offsets[paths[lane] + 1]:

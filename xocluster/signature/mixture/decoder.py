@@ -6,18 +6,21 @@ import numpy as np
 
 from xocluster.signature.kernels.lie import exponentials, log_signatures
 from xocluster.signature.mixture.gaussians import Moments
-from xocluster.signature.mixture.training_set import principal_axes, varying
+from xocluster.signature.mixture.training_set import (
+    is_varying,
+    principal_axes,
+    with_fixed_signs,
+)
 from xocluster.signature.options import AXES, N_LEVELS, Options
 
 RIDGE = 1e-3  # in standardised variance
-N_MODES = 40
-# The misfit allowed in each term, as a share of its spread among profiles.
-TERM_ERROR = 0.01
+N_MODES = 40  # of the regression's residuals, along which a profile may be bent
+TERM_MISFIT = 0.01  # allowed in each term, as a share of its spread among profiles
 # A mean or a random draw is no path's signature, and a close fit to one invents
 # wiggles. The misfit allowed grows by this many times its distance from one.
 SLACK = 10
-MAX_STEPS = 30
-LEAST_GAIN = 1e-4
+MOST_STEPS = 30  # of Gauss–Newton
+LEAST_GAIN = 1e-4  # the relative change in cost at which they stop
 
 
 class Decoder(NamedTuple):
@@ -27,36 +30,32 @@ class Decoder(NamedTuple):
     term_scale: np.ndarray  # the spread of each feature in the signature basis
     level_mean: np.ndarray
     slopes: np.ndarray  # on (feature, value)
-    error_modes: np.ndarray  # on (value, mode), each one standard deviation long
+    residual_modes: np.ndarray  # on (value, mode), each one standard deviation long
 
 
 def learn_decoder(moments: Moments, options: Options) -> Decoder:
-    """Ridge regression, from the moments of the features in each of `bases_read`."""
+    """Ridge regression, from the moments that `UsableFeatures` holds."""
     n, n_values = len(options.terms()), len(options.terms("levels"))
     n_terms = len(options.terms("signature"))
     if options.basis == "levels":
         return Decoder(
             moments.mean, np.ones(n_terms), moments.mean, np.eye(n), np.zeros((n, 1))
         )
-    term_scale = np.where(varying(moments, options), moments.spread, 1)[
-        -n_values - n_terms : -n_values
-    ]
+    spreads = np.where(is_varying(moments, options), moments.spread, 1)
+    term_scale = spreads[-n_values - n_terms : -n_values]
     kept = np.r_[:n, len(moments.mean) - n_values : len(moments.mean)]
     mean, covariance = moments.mean[kept], moments.covariance[np.ix_(kept, kept)]
-    scale, variances, axes = principal_axes(
-        Moments(moments.n_rows, mean[:n], covariance[:n, :n]), options
-    )
+    scale, variances, axes = principal_axes(moments.of_first(n), options)
     weights = axes / scale[:, None]
     slopes = weights / (variances + RIDGE) @ (weights.T @ covariance[:n, n:])
     residual = covariance[n:, n:] - covariance[n:, :n] @ slopes
-    # A variable with no scale of its own counts by its spread.
+    # A variable that has no unit in `AXES` is measured by its spread.
     spreads = np.sqrt(np.diag(covariance)[n:].reshape(-1, N_LEVELS).mean(axis=1))
     is_known = np.isin(options.quantities, list(AXES)) | (spreads == 0)
     unit = np.repeat(np.where(is_known, options.scaling[1][1:], 4 * spreads), N_LEVELS)
     sizes, modes = np.linalg.eigh(residual / np.outer(unit, unit))
     modes = (modes * np.sqrt(sizes.clip(0)))[:, ::-1][:, :N_MODES] * unit[:, None]
-    modes *= np.sign(np.cos(np.arange(len(modes))) @ modes)
-    return Decoder(mean[:n], term_scale, mean[n:], slopes, modes)
+    return Decoder(mean[:n], term_scale, mean[n:], slopes, with_fixed_signs(modes))
 
 
 def first_guess(features: np.ndarray, decoder: Decoder, options: Options) -> np.ndarray:
@@ -73,33 +72,29 @@ def fitted_profiles(
     if options.basis == "levels":
         return profiles
     origin, unit = options.scaling
-    modes = decoder.error_modes.reshape(*profiles.shape[1:], -1)
+    modes = decoder.residual_modes.reshape(*profiles.shape[1:], -1)
     # Pressure stays on its levels, so that it can never run backward.
-    directions = (
-        np.concatenate([0 * modes[:1], modes]).transpose(1, 0, 2) / unit[:, None]
-    )
-    directions = np.ascontiguousarray(directions)
-    targets = _as_signatures(features, options)
+    directions = np.concatenate([0 * modes[:1], modes]).transpose(1, 0, 2)
+    directions = np.ascontiguousarray(directions / unit[:, None])
+    targets = features
+    if options.basis == "log":
+        ends, logs = np.split(features, [len(options.quantities)], axis=1)
+        targets = np.hstack([ends, exponentials(logs, options.letters, options.order)])
     slack = SLACK * _distance_from_paths(targets, decoder.term_scale, options)
-    allowed = (TERM_ERROR + slack[:, None]) * decoder.term_scale
-    for profile, target, errors in zip(profiles, targets, allowed, strict=True):
+    allowed = (TERM_MISFIT + slack[:, None]) * decoder.term_scale
+    for profile, target, tolerance in zip(profiles, targets, allowed, strict=True):
         if not np.isnan(target).any():
             path = (np.column_stack([options.levels, *profile]) - origin) / unit
-            profile += modes @ _refine(path, directions, target, errors, options.order)
+            profile += modes @ _refine(
+                path, directions, target, tolerance, options.order
+            )
     return profiles
-
-
-def _as_signatures(features: np.ndarray, options: Options) -> np.ndarray:
-    if options.basis == "signature":
-        return features
-    ends, logs = np.split(features, [len(options.quantities)], axis=1)
-    return np.hstack([ends, exponentials(logs, options.letters, options.order)])
 
 
 def _distance_from_paths(
     targets: np.ndarray, scale: np.ndarray, options: Options
 ) -> np.ndarray:
-    """How far each row breaks the shuffle identities, in the terms' own spreads."""
+    """How far each row breaks the shuffle identities, in spreads of its terms."""
     n_ends, algebra = len(options.quantities), (options.letters, options.order)
     terms = targets[:, n_ends:]
     nearest = exponentials(log_signatures(terms, *algebra), *algebra)
@@ -110,22 +105,19 @@ def _refine(
     path: np.ndarray,
     directions: np.ndarray,
     target: np.ndarray,
-    errors: np.ndarray,
+    tolerance: np.ndarray,
     order: int,
 ) -> np.ndarray:
     """How far to move along each direction: Eq. 23's minimum, by Gauss–Newton."""
-    from xocluster.signature.kernels.paths import (
-        degree_starts,
-        signature_and_jacobian,
-    )
+    from xocluster.signature.kernels.paths import degree_starts, signature_and_jacobian
 
     starts = degree_starts(path.shape[1], order)
     best = trial = np.zeros(directions.shape[-1])
     least = np.inf
-    for _ in range(MAX_STEPS):
+    for _ in range(MOST_STEPS):
         moved = path + directions @ trial
         terms, slopes = signature_and_jacobian(moved, directions, starts)
-        misfit = (np.concatenate([moved[-1, 1:], terms]) - target) / errors
+        misfit = (np.concatenate([moved[-1, 1:], terms]) - target) / tolerance
         cost = misfit @ misfit + trial @ trial
         if abs(least - cost) < LEAST_GAIN * (1 + cost):
             break
@@ -133,7 +125,7 @@ def _refine(
             trial = (trial + best) / 2
             continue
         best, least = trial, cost
-        jacobian = np.vstack([directions[-1, 1:], slopes]) / errors[:, None]
+        jacobian = np.vstack([directions[-1, 1:], slopes]) / tolerance[:, None]
         curvature = jacobian.T @ jacobian + np.eye(len(best))
         trial = best - np.linalg.solve(curvature, jacobian.T @ misfit + best)
     return best
