@@ -6,6 +6,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import haversine_distances
 
+import xocluster as xoc
+
 SPACES = [(None, "area"), (None, None), ("anomaly", "area"), ("shape", "area")]
 UNITS = {
     "n_samples": "1",
@@ -226,3 +228,8 @@ def test_locate_reads_the_positions_that_it_is_told_to():
     region = xr.DataArray(np.int32([0, 1]), dims="site")
     assert ds.r14c.locate(region, 10, 0).region == 0
     assert ds.r14c.locate(region, 10, 0, names={"latitude": "drifted"}).region == 1
+
+
+def test_labels_with_more_regions_than_parents_are_refused(sea, drawn):
+    with pytest.raises(xoc.InputError, match="parents of only 3 regions"):
+        sea.r14c.summary(drawn.assign_attrs(parent=[0, 0, 1]))

@@ -68,10 +68,12 @@ def features(field: AgeField, options: Options) -> xr.DataArray:
 
     def of_block(series: np.ndarray) -> list[np.ndarray]:
         rows = series.reshape(-1, len(order))[:, order]
-        bridge(rows)
         is_missing = np.isnan(rows)
         has_ages = ~is_missing.all(axis=1)
-        is_gappy = has_ages & is_missing.any(axis=1) & (not holds_records)
+        is_gappy = has_ages & is_missing.any(axis=1)
+        bridge(mended := rows[is_gappy])
+        rows[is_gappy] = mended
+        is_gappy[is_gappy] = np.isnan(mended).any(axis=1) & (not holds_records)
         rows[is_gappy] = np.nan
         rows = normalised(rows, options.normalize)[:, np.argsort(order)]
         is_constant = has_ages & ~is_gappy & np.isnan(rows).all(axis=1)

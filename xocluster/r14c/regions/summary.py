@@ -99,6 +99,12 @@ class LabelledField:
         """The parent of each of the `clusters`, if they were found `within` others."""
         if (parents := self.source.array.attrs.get(PARENT_ATTRIBUTE)) is None:
             return None
+        if self.clusters[-1] >= np.size(parents):
+            raise InputError(
+                f"labels reach {self.clusters[-1]}, but their attrs give the parents "
+                f"of only {np.size(parents)} regions. If you joined or edited them, "
+                f"delete attrs[{PARENT_ATTRIBUTE!r}]."
+            )
         return np.atleast_1d(parents)[self.clusters].astype(np.int32)
 
     @cached_property
