@@ -63,3 +63,8 @@ def test_results_of_a_model_record_its_options_and_not_the_defaults(argo, model)
 def test_a_model_takes_no_option_of_a_fit(argo, model, name):
     with pytest.raises(xoc.InputError, match=f"has fixed {name}\\."):
         argo.signature.cluster(model=model, **{name: CHOSEN[name]})
+
+
+def test_a_range_whose_signature_would_overflow_is_refused(argo):
+    with pytest.raises(xoc.InputError, match="Give it in dbar"):
+        argo.signature.fit(pressure_range=(-1e300, 100), max_start=2e300)

@@ -48,6 +48,7 @@ PlotKind = Literal[
 MAX_ORDER = 6  # It has 1,094 features; order 7 would need 86 MB for each covariance.
 MOST_TERMS = 1100  # in a signature, which is about as many as that order has
 MOST_VARIABLES = 20  # in a path, after pressure
+MOST_PRESSURE = 100_000  # dbar, of either sign; powers of a far greater range overflow
 N_LEVELS = 41
 
 
@@ -128,6 +129,10 @@ class Options(CheckedOptions):
         super().__post_init__()
         if self.variables and not self.salinity:
             raise InputError("variables lists the whole path, so omit salinity=False.")
+        if self.pressure_range and max(map(abs, self.pressure_range)) > MOST_PRESSURE:
+            raise InputError(
+                f"pressure_range reaches past ±{MOST_PRESSURE:,}. Give it in dbar."
+            )
         width = 1 + len(self.quantities)
         n_terms = sum(width**degree for degree in range(1, self.order + 1))
         if n_terms > MOST_TERMS or width > MOST_VARIABLES + 1:
