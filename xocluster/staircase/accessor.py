@@ -8,18 +8,12 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.options import one_of, or_none, whole_number
 from xocluster.results import Accessor
-from xocluster.staircase import (
-    by_profile,
-    cluster,
-    features,
-    plots,
-    summary,
-    sweep,
-    trends,
-)
-from xocluster.staircase.layers import join_layers
+from xocluster.staircase import anomaly, hdbscan_route, plots
+from xocluster.staircase.layers import linking
 from xocluster.staircase.options import METHOD, Options, Range
 from xocluster.staircase.plots import PlotKind
+from xocluster.staircase.tables import by_profile, summary, trends
+from xocluster.staircase.tables.by_profile import join_layers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +65,7 @@ class StaircaseAccessor(Accessor):
         >>> cast.staircase.steps().sizes["step"]
         12
         """
-        return cluster.steps(self._ds, names)
+        return linking.steps(self._ds, names)
 
     @METHOD.call
     def features(
@@ -113,7 +107,7 @@ class StaircaseAccessor(Accessor):
         ['practical_salinity', 'temperature_anomaly']
         """
         options = Options(salinity_range=salinity_range, window=window)
-        return features.features(self._ds, options, names)
+        return anomaly.features(self._ds, options, names)
 
     @METHOD.call
     def cluster(
@@ -195,7 +189,7 @@ class StaircaseAccessor(Accessor):
             require_mixing=require_mixing,
             engine=engine,
         )
-        return cluster.cluster(self._ds, options, mask, names)
+        return linking.cluster(self._ds, options, mask, names)
 
     @METHOD.call
     def sweep(
@@ -253,7 +247,7 @@ class StaircaseAccessor(Accessor):
             None if min_points is None else Options.sweeping("min_points", min_points)
         )
         windows = Options.sweeping("window", window)
-        return sweep.sweep(self._ds, options, sizes, windows, names)
+        return hdbscan_route.sweep(self._ds, options, sizes, windows, names)
 
     @METHOD.call
     def summary(

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from xocluster.cf import Names
 from xocluster.errors import InputError, warn
 from xocluster.geometry import Profiles
-from xocluster.parallel import counted
-from xocluster.results import NOISE, NOT_ANALYSED
-from xocluster.staircase.features import (
-    SALINITY,
-    Found,
-    Points,
-    extent,
-    select_points,
-)
-from xocluster.staircase.mixing import STEEPEST_LAYERS, Mixing
+from xocluster.options import Swept
+from xocluster.parallel import counted, on_cluster, run_tasks
+from xocluster.results import NOISE, NOT_ANALYSED, described, provenance, sweep_table
+from xocluster.staircase.anomaly import STEEPEST_LAYERS, Mixing, Points, select_points
+from xocluster.staircase.hydrography import SALINITY, Found, extent, find_hydrography
 from xocluster.staircase.options import Options
 
 # Multiples of √n to try. The paper chose 0.74√n for ITP2 and 0.70√n for ITP3.
@@ -181,3 +178,65 @@ def _hdbscan(x: np.ndarray, y: np.ndarray, min_points: Sequence[int]) -> Cluster
 
 # Each takes points sorted by x, then y, and rising values of min_points.
 ENGINES = {"fast": _fast, "hdbscan": _hdbscan}
+
+
+VALUES_PER_TASK = 3
+SCORES = {
+    "n_clusters": ("number of layers", "1"),
+    "dbcv": ("density-based clustering validation", "1"),
+    "noise_fraction": ("share of analysed points in no layer", "1"),
+    "layering": ("score for well-mixed, widespread layers", "1"),
+}
+
+
+def sweep(
+    ds: xr.Dataset,
+    options: Options,
+    sizes: Swept | None,
+    windows: Swept,
+    names: Names | None,
+) -> xr.Dataset:
+    """Score every pair of `min_points` and `window`, as `cluster` would find it."""
+    source = find_hydrography(ds, names)
+    profiles = source.load()
+    rows: list[list[tuple]] = []
+    ranges = []
+    for window in windows.values:
+        points = select_points(profiles, window, options.salinity_range)
+        points.report_left_out()
+        if not rows:
+            points.warn_if_incoherent()
+        sizes = sizes or Swept(default_grid(points), is_dimension=True)
+        ranges.append(points.salinity_range or (np.nan, np.nan))
+        rows.append(_spread(points, options, sizes.values))
+    assert sizes is not None
+    least, greatest = np.transpose(ranges)
+    coords = {
+        "salinity_min": described("window", least, "least salinity analysed", ""),
+        "salinity_max": described("window", greatest, "greatest salinity analysed", ""),
+    }
+    axes = {
+        "window": (windows, "smoothing window", "dbar"),
+        "min_points": (sizes, "least points in a layer", "1"),
+    }
+    parameters = asdict(options) | {name: axes[name][0].values for name in axes}
+    if len(rows) == 1:
+        parameters["salinity_range"] = points.salinity_range
+    attrs = provenance(parameters | {"names": source.names})
+    return sweep_table(rows, SCORES, axes, "Staircase parameter sweep", attrs, coords)
+
+
+def _spread(points: Points, options: Options, min_points: list[int]) -> list[tuple]:
+    """`_scores` as tasks on a cluster. Without one, a single pass is quicker."""
+    if not on_cluster():
+        return _scores(points, options, min_points)
+    starts = range(0, len(min_points), VALUES_PER_TASK)
+    jobs = [(min_points[first : first + VALUES_PER_TASK],) for first in starts]
+    return list(chain.from_iterable(run_tasks(_scores, jobs, points, options)))
+
+
+def _scores(points: Points, options: Options, min_points: list[int]) -> list[tuple]:
+    return [
+        (len(trial.salinities), trial.dbcv, trial.noise_fraction, trial.layering)
+        for trial in counted(run_trials(points, options, min_points), len(min_points))
+    ]

@@ -18,10 +18,10 @@ from xocluster.plotting import (
     time_axis,
 )
 from xocluster.results import NOISE, take_table
-from xocluster.staircase.features import SALINITY, TEMPERATURE
-from xocluster.staircase.layers import Layers, join_layers
-from xocluster.staircase.linking import link_steps
-from xocluster.staircase.summary import summary, support
+from xocluster.staircase.hydrography import SALINITY, TEMPERATURE
+from xocluster.staircase.layers.linking import link_steps
+from xocluster.staircase.tables.by_profile import Layers, join_layers
+from xocluster.staircase.tables.summary import summary, support
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,8 +8,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from xocluster.staircase.kernels.neighbours import build_tree
-from xocluster.staircase.kernels.planar_hdbscan import cluster_points, squared_cores
-from xocluster.staircase.kernels.spanning_tree import spanning_tree
+from xocluster.staircase.kernels.planar_hdbscan import (
+    cluster_points,
+    spanning_tree,
+    squared_cores,
+)
 
 
 @st.composite

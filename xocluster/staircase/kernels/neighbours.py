@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xocluster.kernels.compiling import kernel, lean_kernel
-from xocluster.staircase.kernels.selection import select
+from xocluster.staircase.kernels.profiles import select
 
 LEAF_SIZE = 32
 MAX_DEPTH = 64

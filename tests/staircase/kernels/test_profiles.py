@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xocluster.staircase.kernels.boxcar import boxcar
+from xocluster.staircase.kernels.profiles import boxcar
 
 
 @given(st.integers(0, 10**6), st.floats(2, 30))

@@ -9,9 +9,9 @@ from xocluster.cf import MOST_LEFT_OUT, QUANTITIES, Tally, in_seconds
 from xocluster.errors import InputError, warn
 from xocluster.geometry import unit_vectors
 from xocluster.results import as_dataset, cluster_coordinate, described
-from xocluster.staircase.features import SALINITY, TEMPERATURE
-from xocluster.staircase.interfaces import GRAVITY, HEAT_CAPACITY
-from xocluster.staircase.layers import Layers
+from xocluster.staircase.hydrography import SALINITY, TEMPERATURE
+from xocluster.staircase.steps import GRAVITY, HEAT_CAPACITY
+from xocluster.staircase.tables.by_profile import Layers
 
 SECONDS_PER_YEAR = 365.25 * 86_400
 PASCALS_PER_DBAR = 1e4

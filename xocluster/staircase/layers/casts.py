@@ -20,8 +20,7 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry import Profiles, platform_columns
 from xocluster.results import described
-from xocluster.staircase.directions import find_ways, lags
-from xocluster.staircase.features import SALINITY, TEMPERATURE
+from xocluster.staircase.hydrography import SALINITY, TEMPERATURE
 from xocluster.staircase.steps import Steps
 
 WAYS = UNKNOWN, UP, DOWN, ONE_WAY, OTHER_WAY = range(5)
@@ -97,15 +96,6 @@ def _filled(
 def as_up_casts_see(layer: np.ndarray, is_down: np.ndarray) -> np.ndarray:
     """The samples that are not of down-casts, and all of a layer that has no others."""
     return ~is_down | (np.bincount(layer, ~is_down) == 0)[layer]
-
-
-def salinity_ends(profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
-    """Each profile's least and greatest salinity; NaN if it is empty."""
-    low, high = np.full((2, len(profiles)), np.nan)
-    filled = np.flatnonzero(np.diff(profiles.offsets))
-    for ends, extreme in ((low, np.minimum), (high, np.maximum)):
-        ends[filled] = extreme.reduceat(profiles[SALINITY], profiles.offsets[filled])
-    return low, high
 
 
 def find_instruments(
@@ -188,3 +178,107 @@ def _originals_in_order(
     original = np.empty_like(order)
     original[order] = pd.Series(order).groupby(hashes[order]).transform("first")
     return original, order[(original[order] == order) & np.isin(order, filled)]
+
+
+GREATEST_LAG = 0.1  # of an interface's jump; more is a spike
+# The lag is plain if a typical profile's is this many standard errors; noise gives 0.9.
+PLAIN_LAG = 1.8
+# Two groups were cast alike if one's lag is over this share of the other's.
+ALIKE_LAG = 0.3
+SURELY = 3.0  # standard errors
+NEIGHBOURS = 8  # on each side, that a profile's offset is measured against
+GREATEST_OFFSET, NO_OFFSET = 12, 2  # in units of salinity
+# Offsets tell the ways only if this share of like neighbours then have none.
+LEAST_AGREEING = 0.6
+ROUNDS = 4
+
+
+def lags(steps: Steps) -> pd.DataFrame:
+    """For each profile with steps, a lag that is positive if it was cast upward.
+
+    It is how much more the corners above its interfaces are rounded than those below.
+    """
+    upper = np.flatnonzero(steps["is_linked"])
+    theta, own = steps.profiles[TEMPERATURE], steps["temperature"]
+    above = theta[steps["stop"][upper] - 1] - own[upper]
+    below = own[upper + 1] - theta[steps["start"][upper + 1]]
+    lag = (above - below) / (own[upper + 1] - own[upper])
+    groups = pd.Series(lag.clip(-GREATEST_LAG, GREATEST_LAG)).groupby(
+        steps["profile"][upper]
+    )
+    return pd.DataFrame(
+        {"lag": groups.mean(), "error": groups.sem() + 1e-4, "weight": groups.size()}
+    )
+
+
+def find_ways(
+    own: pd.DataFrame, salinities: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Part one instrument's profiles in two, and say which are surely down-casts.
+
+    They come in order of time, with their `lags` and their steps' `salinities`.
+    """
+    lag, error, weight = (own[name].to_numpy() for name in ("lag", "error", "weight"))
+    is_plain = np.average(np.abs(lag / error).clip(max=5), weights=weight) > PLAIN_LAG
+    low, high = _two_means(lag, weight)
+    if is_plain and low < ALIKE_LAG * high and high > ALIKE_LAG * low:
+        return lag > (low + high) / 2, lag <= (low + high) / 2
+    is_down = np.full(len(lag), is_plain and high < 0)
+    if (is_saltier := _by_offsets(salinities)) is None:
+        return lag > np.median(lag), is_down
+    for lower in (is_saltier, ~is_saltier):
+        if not is_plain and _is_surely_less(lag[lower], lag[~lower]):
+            is_down = lower
+    return is_saltier, is_down
+
+
+def _two_means(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    low = high = float(np.average(values, weights=weights))
+    for _ in range(10):
+        is_high = values > (low + high) / 2
+        if is_high.any() and not is_high.all():
+            low, high = (
+                float(np.average(values[side], weights=weights[side]))
+                for side in (~is_high, is_high)
+            )
+    return low, high
+
+
+def _is_surely_less(one: np.ndarray, other: np.ndarray) -> bool:
+    if min(len(one), len(other)) < NEIGHBOURS:
+        return False
+    error = np.sqrt(one.var() / len(one) + other.var() / len(other))
+    return bool(one.mean() + SURELY * error < other.mean())
+
+
+def _by_offsets(salinities: list[np.ndarray]) -> np.ndarray | None:
+    """Which profiles see the steps saltier than their neighbours do.
+
+    None unless each group then agrees with itself: parting unrelated profiles by
+    their own salinities would help to line them up.
+    """
+    from xocluster.staircase.kernels.profiles import pair_offsets
+
+    n = len(salinities)
+    starts = np.r_[0, np.cumsum([len(each) for each in salinities])]
+    offsets, weights = pair_offsets(
+        np.concatenate(salinities), starts, NEIGHBOURS, GREATEST_OFFSET
+    )
+    first, apart = np.nonzero(weights)
+    if not len(first):
+        return None
+    # Each pair from both of its sides.
+    one, other = np.r_[first, first + apart + 1], np.r_[first + apart + 1, first]
+    offset = np.r_[offsets[first, apart], -offsets[first, apart]]
+    weight = np.tile(weights[first, apart], 2)
+    total = np.bincount(one, weight, n) + 1e-9
+    own = excess = np.bincount(one, weight * offset, n) / total
+    half_gap = np.average(np.abs(excess), weights=total)
+    # The excess is over neighbours of both ways, whose own offsets are added back.
+    for _ in range(ROUNDS):
+        theirs = np.bincount(one, weight * np.sign(own[other]), n) / total
+        own = excess + half_gap * theirs
+    is_saltier = own >= 0
+    alike = weight * (is_saltier[one] == is_saltier[other])
+    agreeing = alike[np.abs(offset) <= NO_OFFSET].sum()
+    return is_saltier if agreeing >= LEAST_AGREEING * alike.sum() else None

@@ -1,9 +1,10 @@
 """The stretches of a profile in which temperature is flat."""
 
+from typing import Any
+
 import numpy as np
 
-from xocluster.kernels.compiling import kernel
-from xocluster.staircase.kernels.selection import median, ranked
+from xocluster.kernels.compiling import ZERO, kernel
 
 # Water is flat if it changes by less than this share of what the mean gradient gives.
 FLAT = 0.4
@@ -267,3 +268,175 @@ def _tilt(values: np.ndarray) -> float:
     n, half = len(values), len(values) // 2
     change = median(values[n - half :]) - median(values[:half])
     return change * n / (n - half)
+
+
+# Lets a window end on a profile's last sample whatever the rounding, in dbar.
+END_TOLERANCE = 1e-9
+
+
+@kernel
+def boxcar(
+    pressure: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    window: float,
+    max_step: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's departure from the centred mean, and that mean's gradient.
+
+    The mean is the exact integral of the profile, joined by straight lines, over
+    `window`. Profile i is ``offsets[i]:offsets[i + 1]``, by rising pressure. Both
+    results are NaN where the window passes an end or a step above `max_step`.
+    """
+    anomaly, gradient = np.empty(len(values)), np.empty(len(values))
+    area = np.empty(len(values))
+    for profile in range(len(offsets) - 1):
+        first, end = offsets[profile], offsets[profile + 1]
+        for last in range(first + 1, end + 1):
+            if last == end or pressure[last] - pressure[last - 1] > max_step:
+                run = slice(first, last)
+                _smooth_run(
+                    pressure[run],
+                    values[run],
+                    window,
+                    area[run],
+                    anomaly[run],
+                    gradient[run],
+                )
+                first = last
+    return anomaly, gradient
+
+
+@kernel
+def _smooth_run(
+    pressure: np.ndarray,
+    values: np.ndarray,
+    window: float,
+    area: np.ndarray,
+    anomaly: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    # Integrating departures from the first value keeps a uniform profile exact.
+    base = values[0]
+    area[0] = 0.0
+    for i in range(1, len(values)):
+        height = (values[i] + values[i - 1]) / 2 - base
+        area[i] = area[i - 1] + height * (pressure[i] - pressure[i - 1])
+    above = below = ZERO
+    for i in range(len(values)):
+        top, bottom = pressure[i] - window / 2, pressure[i] + window / 2
+        if top < pressure[0] - END_TOLERANCE or bottom > pressure[-1] + END_TOLERANCE:
+            anomaly[i] = gradient[i] = np.nan
+            continue
+        above, top_value, top_area = _advance(pressure, values, area, above, top)
+        below, bottom_value, bottom_area = _advance(
+            pressure, values, area, below, bottom
+        )
+        anomaly[i] = values[i] - base - (bottom_area - top_area) / window
+        gradient[i] = (bottom_value - top_value) / window
+
+
+@kernel
+def _advance(
+    pressure: np.ndarray, values: np.ndarray, area: np.ndarray, i: int, level: float
+) -> tuple[int, float, float]:
+    """Move on from sample i to the last above `level`; the value and area there."""
+    while i < len(values) - 2 and pressure[i + 1] <= level:
+        i += 1
+    past, step = level - pressure[i], pressure[i + 1] - pressure[i]
+    value = values[i]
+    if step > 0:
+        value += (values[i + 1] - values[i]) * past / step
+    return i, value, area[i] + ((values[i] + value) / 2 - values[0]) * past
+
+
+@kernel
+def smoothest_paths(scores: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """For each row, the choice in each block that has the best total (Viterbi).
+
+    `scores` lies on (row, block, choice), and ``costs[j, k]`` is the price of going
+    from choice k in one block to choice j in the next.
+    """
+    n_rows, n_blocks, n_choices = scores.shape
+    paths = np.empty((n_rows, n_blocks), np.int64)
+    totals = np.empty((n_blocks, n_choices))
+    for row in range(n_rows):
+        totals[0] = scores[row, 0]
+        for block in range(1, n_blocks):
+            for j in range(n_choices):
+                best = -np.inf
+                for k in range(n_choices):
+                    best = max(best, totals[block - 1, k] - costs[j, k])
+                totals[block, j] = best + scores[row, block, j]
+        paths[row, -1] = totals[-1].argmax()
+        for block in range(n_blocks - 2, -1, -1):
+            paths[row, block] = (totals[block] - costs[paths[row, block + 1]]).argmax()
+    return paths
+
+
+@kernel
+def pair_offsets(
+    salinity: np.ndarray, starts: np.ndarray, n_after: int, n_lags: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """How much saltier each profile's steps are than those of the next `n_after`.
+
+    Profile i is ``starts[i]:starts[i + 1]``. Offsets are whole numbers up to
+    ±`n_lags`, and each comes with the number of steps, over chance, that it pairs.
+    """
+    n = len(starts) - 1
+    offsets, weights = np.zeros((n, n_after)), np.zeros((n, n_after))
+    lags = np.arange(-n_lags, n_lags + 1)
+    votes = np.empty(len(lags))
+    for i in range(n):
+        for after in range(min(n_after, n - 1 - i)):
+            votes[:] = 0
+            for own in salinity[starts[i] : starts[i + 1]]:
+                for other in salinity[starts[i + after + 1] : starts[i + after + 2]]:
+                    if abs(own - other) < n_lags + 3:
+                        for k in range(len(lags)):
+                            votes[k] += max(1 - abs(own - other - lags[k]) / 3, 0)
+            offsets[i, after] = lags[votes.argmax()]
+            weights[i, after] = votes.max() - votes.mean()
+    return offsets, weights
+
+
+@kernel
+def select(
+    key: np.ndarray, other: Any, order: Any, low: int, high: int, at: int
+) -> float:
+    """Quickselect on ``key[low : high + 1]``; `other` and `order`, if given, follow."""
+    while low < high:
+        pivot = key[at]
+        i, j = low, high
+        while i <= j:
+            while key[i] < pivot:
+                i += 1
+            while key[j] > pivot:
+                j -= 1
+            if i <= j:
+                key[i], key[j] = key[j], key[i]
+                if other is not None:
+                    other[i], other[j] = other[j], other[i]
+                    order[i], order[j] = order[j], order[i]
+                i += 1
+                j -= 1
+        if j < at:
+            low = i
+        if at < i:
+            high = j
+    return key[at]
+
+
+@kernel
+def ranked(values: np.ndarray, rank: int) -> float:
+    """The value that sorting would put at `rank`; NaN if there is none."""
+    if not len(values):
+        return np.nan
+    return select(values.copy(), None, None, 0, len(values) - 1, rank)
+
+
+@kernel
+def median(values: np.ndarray) -> float:
+    """The middle value, or the mean of the middle two."""
+    n = len(values)
+    return (ranked(values, (n - 1) // 2) + ranked(values, n // 2)) / 2

@@ -1,29 +1,27 @@
 """The profiles that are read, and the points that HDBSCAN sees in them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import gsw
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, span_in_days
+from xocluster.cf import QUANTITIES, Names
 from xocluster.errors import InputError, warn
-from xocluster.geometry import (
-    EARTH_RADIUS,
-    Profiles,
-    ProfileSource,
-    find_profiles,
-    require_room_to_sort,
-    unit_vectors,
-)
+from xocluster.geometry import Profiles, ProfileSource
 from xocluster.results import described, on_samples, provenance
+from xocluster.staircase.hydrography import (
+    SALINITY,
+    TEMPERATURE,
+    extent,
+    find_hydrography,
+    report_left_out,
+    require_in_range,
+    warn_if_incoherent,
+)
 from xocluster.staircase.options import Options, Range
 
-TEMPERATURE, SALINITY = "conservative_temperature", "practical_salinity"
-# What they may be derived from, in which any rounding shows.
-MEASURED = ("temperature", "potential_temperature", "absolute_salinity")
 # A step in pressure longer than this share of the window is a gap.
 GAP_SHARE = 0.25
 # The greatest density ratios at which each kind of staircase is looked for.
@@ -32,9 +30,6 @@ FINGER_LIMIT = 2.0  # αΔΘ/βΔS, both falling with depth
 # Fewer favourable points than this, net, are what noise alone gives.
 LEAST_EXCESS = 20
 DECIMALS = 3
-# Timmermans et al. (2008) traced layers this far, and for this long.
-COHERENT_KM = 800
-COHERENT_YEARS = 2
 
 
 @dataclass(frozen=True)
@@ -68,70 +63,11 @@ class Points:
         warn_if_incoherent(self.profiles, used, advice)
 
 
-class Found(NamedTuple):
-    """The layers that either method found."""
-
-    labels: np.ndarray  # for every usable sample
-    salinities: np.ndarray  # each layer's mean, rising
-    attrs: dict[str, Any]
-    parameters: dict[str, Any]
-
-
-def report_left_out(
-    profiles: Profiles,
-    salinity_range: Range | None,
-    mask: xr.Variable | None,
-    lost: Mapping[str, np.ndarray],
-) -> None:
-    """Say if many were lost, of the samples in any range and in any `mask`.
-
-    `lost` marks, by cause, the usable samples that the method itself left out.
-    """
-    asked, what = mask, "samples"
-    if salinity_range:
-        asked, what = _in_range(profiles, *salinity_range), "samples in the range"
-        asked = asked if mask is None else asked & mask
-    is_asked = True if asked is None else profiles.gather(asked)
-    counts = {cause: np.count_nonzero(is_asked & lost[cause]) for cause in lost}
-    profiles.tally(asked).report(counts, what)
-
-
-def _in_range(profiles: Profiles, low: float, high: float) -> xr.Variable:
-    """Which samples are in the range, or may be, on the caller's dimensions."""
-    inside = (profiles[SALINITY] >= low) & (profiles[SALINITY] <= high)
-    if not inside.any():
-        return profiles.scatter(inside, True)
-    # A sample without a salinity may be in the range if its pressure is.
-    salinity, pressure = profiles.lost[SALINITY], profiles.lost["pressure"]
-    span = profiles["pressure"][inside]
-    is_beyond = np.isnan(salinity) & ((pressure < span.min()) | (pressure > span.max()))
-    asked = profiles.scatter(inside, False)
-    asked.values.flat[np.flatnonzero(profiles.losses.codes > 0)] = ~(
-        is_beyond | (salinity < low) | (salinity > high)
-    )
-    return asked
-
-
-def find_hydrography(ds: xr.Dataset, names: Names | None) -> ProfileSource:
-    """The profiles of Θ and practical salinity that every call works from."""
-    source = find_profiles(ds, (TEMPERATURE, SALINITY), names, MEASURED)
-    require_room_to_sort(source.sample_sizes)  # also if lazy: one task holds them all
-    return source
-
-
-def read_hydrography(
-    ds: xr.Dataset, names: Names | None
-) -> tuple[Profiles, dict[str, Any]]:
-    """The profiles and the variables used, without the unsorted values beside them."""
-    source = find_hydrography(ds, names)
-    return source.load(), source.names
-
-
 def smooth(
     profiles: Profiles, quantity: str, window: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A quantity's departure from its running mean, and that mean's gradient."""
-    from xocluster.staircase.kernels.boxcar import boxcar
+    from xocluster.staircase.kernels.profiles import boxcar
 
     pressure, offsets = profiles["pressure"], profiles.offsets
     return boxcar(pressure, profiles[quantity], offsets, window, GAP_SHARE * window)
@@ -165,23 +101,6 @@ def select_points(
     analysed = smoothed & (salinity >= low) & (salinity <= high)
     require_in_range(salinity[smoothed], salinity_range)
     return Points(profiles, window, anomaly, gradient, analysed, salinity_range)
-
-
-def require_in_range(salinity: np.ndarray, salinity_range: Range) -> None:
-    """Refuse a range that holds none of the samples."""
-    low, high = salinity_range
-    if not ((salinity >= low) & (salinity <= high)).any():
-        raise InputError(
-            f"No point lies in salinity_range=({low:g}, {high:g}). "
-            f"{extent(salinity)} Choose a range within that, or None."
-        )
-
-
-def extent(salinity: np.ndarray) -> str:
-    """A sentence that gives the data's own range."""
-    return (
-        f"The data's salinity runs from {salinity.min():.3f} to {salinity.max():.3f}."
-    )
 
 
 def _no_complete_window(profiles: Profiles, window: float) -> str:
@@ -282,36 +201,69 @@ def _both_axes(
     return np.stack(axes), points
 
 
-def warn_if_incoherent(profiles: Profiles, used: np.ndarray, advice: str) -> None:
-    """Warn when the profiles `used` span more than layers are known to."""
-    latitude, longitude, time = map(profiles.stamp, ("latitude", "longitude", "time"))
-    spans = []
-    if latitude is not None and longitude is not None:
-        distance = _span_in_km(latitude.values[used], longitude.values[used])
-        if distance > COHERENT_KM:
-            spans.append(f"{distance:.0f} km")
-    if (
-        time is not None
-        and (years := span_in_days(time[used]) / 365.25) > COHERENT_YEARS
-    ):
-        spans.append(f"{years:.1f} years")
-    if spans:
-        warn(
-            f"The profiles span {' and '.join(spans)}, but layers are known to be "
-            f"coherent only over {COHERENT_KM} km and {COHERENT_YEARS} years. {advice}."
+# Real staircases give a gradient ratio of 0 to 0.7, and smooth water 0.9 to 1.1.
+STEEPEST_LAYERS = 0.8
+
+
+class Mixing:
+    """The changes from each sample to the next one down, where both are smoothed."""
+
+    def __init__(self, points: Points) -> None:
+        profiles = points.profiles
+        smoothed = ~np.isnan(points.anomaly)
+        spacing = np.diff(profiles["pressure"])
+        is_pair = smoothed[:-1] & smoothed[1:] & (np.diff(profiles.owners) == 0)
+        self._upper = np.flatnonzero(is_pair & (spacing > 0))
+        self._profile = profiles.owners
+        self._n_profiles = np.count_nonzero(np.bincount(self._profile[points.analysed]))
+
+        def changes(
+            quantity: str, gradient: np.ndarray
+        ) -> tuple[np.ndarray, np.ndarray]:
+            expected = (gradient[:-1] + gradient[1:]) / 2 * spacing
+            return np.diff(profiles[quantity])[self._upper], expected[self._upper]
+
+        # Θ, not salinity: a cluster is narrow in salinity by its very making.
+        change, expected = changes(TEMPERATURE, points.gradient)
+        self._ratio = np.divide(
+            change, expected, np.ones_like(change), where=expected != 0
         )
+        change, expected = changes(
+            SALINITY, smooth(profiles, SALINITY, points.window)[1]
+        )
+        self._missing_change = (expected - change) * np.sign(expected)
+        self._total_change = np.abs(expected[points.analysed[self._upper]]).sum()
 
+    def _inside(self, labels: np.ndarray) -> np.ndarray:
+        upper = labels[self._upper]
+        return (upper >= 0) & (upper == labels[self._upper + 1])
 
-def _span_in_km(latitude: np.ndarray, longitude: np.ndarray) -> float:
-    """The greatest distance between positions, by hopping to the farthest one."""
-    known = ~np.isnan(latitude + longitude)
-    if not known.any():
-        return np.nan
-    places = unit_vectors(latitude[known], longitude[known])
-    cosine = 1.0
-    for here in {*places.argmin(axis=0), *places.argmax(axis=0)}:
-        for _ in range(3):
-            cosines = places @ places[here]
-            here = cosines.argmin()
-            cosine = min(cosine, cosines[here])
-    return EARTH_RADIUS / 1000 * float(np.arccos(max(cosine, -1.0)))
+    def gradient_ratio(self, labels: np.ndarray) -> float:
+        """The median Θ gradient inside clusters over the smoothed one; 0 is mixed."""
+        ratios = self._ratio[self._inside(labels)]
+        return float(np.median(ratios)) if len(ratios) else np.nan
+
+    def gradient_ratios(self, labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """`gradient_ratio` for each of `clusters`."""
+        inside = self._inside(labels)
+        groups = pd.Series(self._ratio[inside]).groupby(labels[self._upper][inside])
+        return groups.median().reindex(clusters).to_numpy()
+
+    def layering(self, labels: np.ndarray) -> float:
+        """How many clusters there are that are both well mixed and widespread.
+
+        Each adds the geometric mean of two shares: that of the smoothed salinity
+        change which it keeps out, and that of the profiles which hold it. Cutting
+        a layer in two along the track gains nothing. Breaking it up loses, as less
+        of it is then inside, and so does merging two, as their interface is.
+        """
+        n_clusters = labels.max() + 1
+        if n_clusters < 1 or not self._total_change:
+            return 0.0
+        inside = self._inside(labels)
+        owners = labels[self._upper[inside]]
+        kept_out = np.bincount(owners, self._missing_change[inside], n_clusters)
+        holds = np.zeros((self._profile.max() + 1, n_clusters), dtype=bool)
+        holds[self._profile[labels >= 0], labels[labels >= 0]] = True
+        spread = holds.sum(axis=0) / self._n_profiles
+        return float(np.sqrt(kept_out.clip(0) / self._total_change * spread).sum())
