@@ -120,3 +120,13 @@ def agreement(one, other):
     gaps = abs(one[:, None] - other)
     pairs = linear_sum_assignment(np.where(gaps <= 0.003, gaps, 1e3))
     return 2 * (gaps[pairs] <= 0.003).sum() / (len(one) + len(other))
+
+
+def margin(table, name="lateral_density_ratio"):
+    """The distance from an estimate to its limits, which lie evenly about it."""
+    below, above = (
+        table[name] - table[f"{name}_lower"],
+        table[f"{name}_upper"] - table[name],
+    )
+    np.testing.assert_allclose(below, above, atol=1e-12)
+    return above

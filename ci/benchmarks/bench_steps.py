@@ -114,7 +114,7 @@ def against_the_paper():
 
 
 def lateral_ratio():
-    """How often its error holds the truth, −1, on synthetic layers."""
+    """How often its limits hold the truth, −1, on synthetic layers."""
     for fault, size, n in product(
         ("noise", "drift", "jump"), (5e-4, 1e-3, 2e-3), (20, 100)
     ):
@@ -128,8 +128,10 @@ def lateral_ratio():
             itp.salinity.values += size * faults[fault][:, None]
             tables.append(itp.staircase.summary("true_layer").to_dataframe())
         given = pd.concat(tables).dropna(subset="lateral_density_ratio")
-        held = abs(given.lateral_density_ratio + 1) <= given.lateral_density_ratio_error
-        print(f"{fault} of {size}, {n} profiles: {held.sum()} of the {len(held)} given")
+        held = given.query(
+            "lateral_density_ratio_lower <= -1 <= lateral_density_ratio_upper"
+        )
+        print(f"{fault} of {size}, {n} profiles: {len(held)} of the {len(given)} given")
 
 
 def clustering(path, method):

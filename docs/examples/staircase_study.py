@@ -37,13 +37,15 @@ itp.staircase.plot(layer, "ts", right)
 # ------------------
 # The lateral density ratio compares the changes of salinity and temperature along a
 # layer. It is +1 where they cancel in density, and these layers were made with −1.
+# ``_lower`` and ``_upper`` are its 95% limits.
 
 table = itp.staircase.summary(layer)
 columns = [
     "pressure",
     "thickness",
     "lateral_density_ratio",
-    "lateral_density_ratio_error",
+    "lateral_density_ratio_lower",
+    "lateral_density_ratio_upper",
     "outlier",
 ]
 print(table[columns].to_dataframe().round(2).to_string())
@@ -57,5 +59,5 @@ itp.staircase.plot(layer, "outliers")
 
 years = xoc.samples.staircase(n_deployments=12, n_profiles=30, n_layers=8)
 change = years.staircase.trends(years.staircase.cluster())
-print(change[["pressure", "pressure_error"]].to_dataframe().round(2))
+print(change[["pressure", "pressure_lower", "pressure_upper"]].to_dataframe().round(2))
 years.staircase.plot(change, "trends")

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, get_args
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.options import one_of, or_none, whole_number
+from xocluster.options import one_of
 from xocluster.results import Accessor
-from xocluster.staircase import anomaly, hdbscan_route, plots
-from xocluster.staircase.layers import linking
-from xocluster.staircase.options import METHOD, Options, Range
-from xocluster.staircase.plots import PlotKind
-from xocluster.staircase.tables import by_profile, summary, trends
-from xocluster.staircase.tables.by_profile import join_layers
+from xocluster.staircase import plots
+from xocluster.staircase.anomaly import features
+from xocluster.staircase.hdbscan_route import by_hdbscan, sweep
+from xocluster.staircase.layers.linking import by_steps
+from xocluster.staircase.options import METHOD, Engine, Options, PlotKind, Range, Route
+from xocluster.staircase.tables.by_profile import join_layers, layer_table, step_table
+from xocluster.staircase.tables.summary import summary
+from xocluster.staircase.tables.trends import trends
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +26,7 @@ class StaircaseAccessor(Accessor):
     """Find thermohaline staircase layers and link them across profiles.
 
     The Dataset needs temperature, salinity and pressure or depth, in any layout
-    that :func:`xocluster.resolve` reads. Every method takes ``names``, which maps
-    quantities to variables, as in ``{"temperature": "t090C"}``.
+    that :func:`xocluster.resolve` reads.
     """
 
     @METHOD.call
@@ -65,13 +66,13 @@ class StaircaseAccessor(Accessor):
         >>> cast.staircase.steps().sizes["step"]
         12
         """
-        return linking.steps(self._ds, names)
+        return step_table(self._ds, names)
 
     @METHOD.call
     def features(
         self,
         *,
-        salinity_range: Range | None = None,
+        salinity_range: Range | None = Options.salinity_range,
         window: float = Options.window,
         names: Names | None = None,
         progress: bool | None = None,
@@ -107,23 +108,26 @@ class StaircaseAccessor(Accessor):
         ['practical_salinity', 'temperature_anomaly']
         """
         options = Options(salinity_range=salinity_range, window=window)
-        return anomaly.features(self._ds, options, names)
+        return features(self._ds, options, names)
 
     @METHOD.call
     def cluster(
         self,
         *,
-        method: str | None = None,
-        salinity_range: Range | None = None,
+        method: Route | None = None,
+        salinity_range: Range | None = Options.salinity_range,
         mask: xr.DataArray | str | None = None,
-        min_points: int | None = None,
+        min_points: int | None = Options.min_points,
         window: float | None = None,
         require_mixing: bool | None = None,
-        engine: str | None = None,
+        engine: Engine | None = None,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
         """Label each sample with its layer.
+
+        Besides quantities, `names` may give the variable for ``"profile"``,
+        ``"platform"`` (the instrument) or ``"direction"`` (``"up"`` or ``"down"``).
 
         Parameters
         ----------
@@ -131,7 +135,7 @@ class StaircaseAccessor(Accessor):
             By default, whole :meth:`steps` are grouped into the layers that the
             profiles share, and a single cast's layers are its steps. ``"hdbscan"``
             is the paper's route, which clusters samples. Giving `min_points`,
-            `window`, `require_mixing` or `engine` implies it.
+            `window`, `require_mixing` or `engine` implies it, since only it takes them.
         salinity_range : (float, float), optional
             The practical salinities to analyse, ends included. A layer of steps is
             kept whole if its mean lies within them. By default that is all of them,
@@ -145,18 +149,17 @@ class StaircaseAccessor(Accessor):
             density. By default it is chosen from 14 values by the ``layering``
             score of :meth:`sweep`.
         window : float, optional
-            Width in dbar of the running mean that is taken from the temperature:
-            about five layers, and 25 by default. A sample is not analysed if its
-            window passes an end of the profile, or a gap over a quarter as long.
+            As in :meth:`features`. HDBSCAN's default is 25 dbar.
         require_mixing : bool, optional
             By default HDBSCAN gives zero layers, with a warning, if its clusters are
             no better mixed than smooth water. False keeps them, as the paper does.
         engine : {"fast", "hdbscan"}, optional
-            By default, an exact implementation for two dimensions. The paper used
-            the hdbscan package, with its approximate spanning tree.
+            HDBSCAN's default, ``"fast"``, is exact and made for two dimensions. The
+            paper used the hdbscan package, with its approximate spanning tree.
         names : dict, optional
-            The variable to use for a quantity; or for ``"profile"``, ``"platform"``
-            (each profile's instrument) or ``"direction"`` (``"up"`` or ``"down"``).
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -181,7 +184,7 @@ class StaircaseAccessor(Accessor):
         >>> xoc.samples.staircase(n_layers=12).staircase.cluster().attrs["n_clusters"]
         12
         """
-        options = Options.implied(
+        options = Options.of_cluster(
             method,
             salinity_range,
             min_points=min_points,
@@ -189,17 +192,18 @@ class StaircaseAccessor(Accessor):
             require_mixing=require_mixing,
             engine=engine,
         )
-        return linking.cluster(self._ds, options, mask, names)
+        route = by_hdbscan if options.method == "hdbscan" else by_steps
+        return route(self._ds, options, mask, names)
 
     @METHOD.call
     def sweep(
         self,
         *,
-        min_points: Iterable[int] | int | None = None,
+        min_points: Iterable[int] | int | None = Options.min_points,
         window: Iterable[float] | float = Options.window,
-        salinity_range: Range | None = None,
+        salinity_range: Range | None = Options.salinity_range,
         require_mixing: bool = Options.require_mixing,
-        engine: str = Options.engine,
+        engine: Engine = Options.engine,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -208,18 +212,17 @@ class StaircaseAccessor(Accessor):
         Parameters
         ----------
         min_points : list of int, or int, optional
-            By default, the values that :meth:`cluster` chooses among.
+            The values to try. By default, those that :meth:`cluster` chooses among.
         window : list of float, or float
             The widths of the running mean to try, in dbar.
         salinity_range : (float, float), optional
             The practical salinities to analyse. Give it when sweeping the window, since
             the default is found anew for each.
-        require_mixing : bool, optional
-            By default HDBSCAN gives zero layers, with a warning, if its clusters are
-            no better mixed than smooth water. False keeps them, as the paper does.
-        engine : {"fast", "hdbscan"}, optional
-            By default, an exact implementation for two dimensions. The paper used
-            the hdbscan package, with its approximate spanning tree.
+        require_mixing : bool
+            By default a setting scores zero layers if its clusters are no better mixed
+            than smooth water. False counts them, as the paper does.
+        engine : {"fast", "hdbscan"}
+            As in :meth:`cluster`.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -243,11 +246,11 @@ class StaircaseAccessor(Accessor):
         options = Options(
             salinity_range=salinity_range, require_mixing=require_mixing, engine=engine
         )
-        sizes = (
-            None if min_points is None else Options.sweeping("min_points", min_points)
-        )
+        sizes = None
+        if min_points is not None:
+            sizes = Options.sweeping("min_points", min_points)
         windows = Options.sweeping("window", window)
-        return hdbscan_route.sweep(self._ds, options, sizes, windows, names)
+        return sweep(self._ds, options, sizes, windows, names)
 
     @METHOD.call
     def summary(
@@ -273,21 +276,25 @@ class StaircaseAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            Along ``cluster``: ``n_samples`` (or ``n_points``) and ``n_profiles``;
-            ``support``, the share that hold the layer of the profiles that pass
-            through its salinity; mean ``thickness`` (dbar);
-            mean ``pressure`` (dbar), ``conservative_temperature`` (°C) and
-            ``practical_salinity``, each with its ``_std`` and its
-            ``_inter_cluster_range``, which is its range over the distance to the
-            nearer neighbour's mean (the paper's Eq. 3.3); ``lateral_density_ratio``
-            (Eq. 3.2) with its ``_error``, both NaN where the profiles do not fix it;
-            ``lateral_density_ratio_published``; ``gradient_ratio``
-            (0 if mixed, 1 if not); and ``outlier``, where the published ratio or
-            salinity's inter-cluster range lies two standard deviations from the other
-            layers'. In attrs,
-            ``ratio_fit_coefficients`` (highest power first) and ``ratio_fit_r2``
-            describe the quadratic fit of the published ratio on pressure, without
-            the outliers. For layers of steps, the salinities and
+            Along ``cluster``: ``n_samples``, ``n_profiles`` and mean ``thickness``
+            (dbar), and these:
+
+            - ``support``: of the profiles that pass through the layer's salinity, the
+              share that hold it.
+            - Mean ``pressure`` (dbar), ``conservative_temperature`` (°C) and
+              ``practical_salinity``, each with a ``_std``. Their
+              ``_inter_cluster_range`` is the range over the distance to the nearer
+              neighbour's mean (the paper's Eq. 3.3).
+            - ``lateral_density_ratio`` (Eq. 3.2) with its 95% limits, ``_lower`` and
+              ``_upper``, all NaN where the profiles do not fix it; and
+              ``lateral_density_ratio_published``.
+            - ``gradient_ratio``: 0 if the layer is mixed, and 1 if it is not.
+            - ``outlier``: whether the published ratio or salinity's inter-cluster range
+              lies two standard deviations from the other layers'.
+
+            In attrs, ``ratio_fit_coefficients`` (highest power first) and
+            ``ratio_fit_r2`` describe the quadratic fit of the published ratio on
+            pressure, without the outliers. For layers of steps, the salinities and
             ``lateral_density_ratio`` leave out known down-casts.
 
         Examples
@@ -298,7 +305,7 @@ class StaircaseAccessor(Accessor):
         >>> round(float(table.lateral_density_ratio.median()), 1)
         -1.0
         """
-        return summary.summary(join_layers(self._ds, labels, names))
+        return summary(join_layers(self._ds, labels, names))
 
     @METHOD.call
     def by_profile(
@@ -335,30 +342,34 @@ class StaircaseAccessor(Accessor):
         >>> xoc.samples.staircase().staircase.by_profile("true_layer").thickness.dims
         ('profile', 'cluster')
         """
-        return by_profile.by_profile(join_layers(self._ds, labels, names))
+        return layer_table(join_layers(self._ds, labels, names))
 
     @METHOD.call
     def trends(
         self,
         labels: xr.DataArray | str,
         *,
-        degree: int | None = None,
+        degree: int | None = Options.degree,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """How each layer changes per year, across three or more deployments.
+
+        An ``itp`` or ``platform`` variable numbers the deployments. To use another,
+        pass ``names={"platform": ...}``.
 
         Parameters
         ----------
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         degree : int, optional
-            Of the polynomial in position that is fitted together with time, from 0
-            to 4. By default it is 2, or 1 for a layer in under eight deployments.
+            The degree, 0 to 4, of the polynomial in position that is fitted together
+            with time. By default it is 2, or 1 for a layer in under eight deployments.
             With 0, a drift across the basin would pass as a trend.
         names : dict, optional
-            The variable to read for a quantity; or for ``"platform"``, the one that
-            numbers the deployments, if it is not ``itp`` or ``platform``.
+            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
+            By default they are found by their metadata, or are those that made the
+            labels.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -368,7 +379,7 @@ class StaircaseAccessor(Accessor):
             Along ``cluster``: the change per year in ``pressure`` (dbar),
             ``conservative_temperature`` (K), ``practical_salinity`` and
             ``thickness`` (dbar), and ``heat_stored`` (W/m²), which is thickness ×
-            ρcₚ × dΘ/dt. Each has an ``_error``, half its 95% confidence interval,
+            ρcₚ × dΘ/dt. Each has 95% limits, ``_lower`` and ``_upper``,
             for which deployments are the independent samples. ``n_deployments`` and
             ``n_profiles`` count what was fitted. A layer's trends are NaN if under
             three deployments hold it, or if time cannot be told from place.
@@ -386,8 +397,8 @@ class StaircaseAccessor(Accessor):
         >>> round(float(change.pressure.mean()))
         2
         """
-        degree = or_none(whole_number, least=0, most=4)("degree", degree)
-        return trends.trends(join_layers(self._ds, labels, names), degree)
+        degree = Options(degree=degree).degree
+        return trends(join_layers(self._ds, labels, names), degree)
 
     @METHOD.call
     def plot(
@@ -433,6 +444,4 @@ class StaircaseAccessor(Accessor):
         'Pressure (dbar)'
         """
         one_of("kind", kind, get_args(PlotKind))
-        if kind == "trends" and not isinstance(labels, xr.Dataset):
-            labels = self.trends(labels, names=names)
         return plots.plot(self._ds, labels, kind, ax, names)

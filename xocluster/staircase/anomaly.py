@@ -1,4 +1,7 @@
-"""The profiles that are read, and the points that HDBSCAN sees in them."""
+"""The paper's feature space, and how well mixed the water is inside its clusters.
+
+HDBSCAN sees practical salinity and the anomaly Θ′, which is Θ less its running mean.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,23 +16,24 @@ from xocluster.geometry import Profiles, ProfileSource
 from xocluster.results import described, on_samples, provenance
 from xocluster.staircase.hydrography import (
     SALINITY,
+    STATE,
     TEMPERATURE,
-    extent,
+    describe_extent,
     find_hydrography,
+    is_within,
     report_left_out,
     require_in_range,
     warn_if_incoherent,
 )
 from xocluster.staircase.options import Options, Range
 
-# A step in pressure longer than this share of the window is a gap.
-GAP_SHARE = 0.25
+GAP_SHARE = 0.25  # of the window; samples that lie farther apart have a gap between
 # The greatest density ratios at which each kind of staircase is looked for.
 DIFFUSIVE_LIMIT = 10.0  # βΔS/αΔΘ, both rising with depth
 FINGER_LIMIT = 2.0  # αΔΘ/βΔS, both falling with depth
-# Fewer favourable points than this, net, are what noise alone gives.
+# Favourable points must outnumber the rest by this many, since noise alone gives fewer.
 LEAST_EXCESS = 20
-DECIMALS = 3
+BINS_PER_SALINITY = 1000  # so the default range is found to 0.001
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,10 @@ class Points:
     anomaly: np.ndarray  # Θ′
     gradient: np.ndarray  # of smoothed Θ, along pressure
     analysed: np.ndarray
-    salinity_range: Range | None  # None: no double diffusion anywhere
-
-    def restricted_to(self, chosen: np.ndarray) -> "Points":
-        """The same points, of which only the `chosen` are analysed."""
-        return replace(self, analysed=self.analysed & chosen)
+    salinity_range: Range | None  # None if no water favours double diffusion
 
     def report_left_out(self, mask: xr.Variable | None = None) -> None:
-        """Say if many were lost, of the samples in the range and in any `mask`."""
+        """Warn if many of the samples within the range and the mask were left out."""
         cause = (
             f"lie within {self.window / 2:g} dbar of a gap or of a profile's end "
             "(lower window)"
@@ -83,23 +83,17 @@ def select_points(
         profiles.tally().report()
     if not smoothed.any():
         raise InputError(_no_complete_window(profiles, window))
-    if salinity_range is None:
-        columns = (salinity, profiles[TEMPERATURE], profiles["pressure"])
-        gradients = (smooth(profiles, SALINITY, window)[1], gradient)
-        salinity_range = double_diffusive_range(
-            *(column[smoothed] for column in (*columns, *gradients))
-        )
-    if salinity_range is None:
+    salinity_range = salinity_range or _favourable_range(profiles, window, gradient)
+    if salinity_range:
+        require_in_range(salinity[smoothed], salinity_range)
+        analysed = smoothed & is_within(salinity, salinity_range)
+    else:
         warn(
             "No range of salinity favours double diffusion, so nothing was analysed. "
-            f"To search regardless, pass salinity_range. {extent(salinity[smoothed])}"
+            "To search regardless, pass salinity_range. "
+            + describe_extent(salinity[smoothed])
         )
-        return Points(
-            profiles, window, anomaly, gradient, np.zeros_like(smoothed), None
-        )
-    low, high = salinity_range
-    analysed = smoothed & (salinity >= low) & (salinity <= high)
-    require_in_range(salinity[smoothed], salinity_range)
+        analysed = np.zeros_like(smoothed)
     return Points(profiles, window, anomaly, gradient, analysed, salinity_range)
 
 
@@ -116,38 +110,35 @@ def _no_complete_window(profiles: Profiles, window: float) -> str:
         f"No sample has a complete window of {window:g} dbar around it, free of gaps "
         f"above {GAP_SHARE * window:g} dbar. The samples lie between "
         f"{pressure.min():.4g} and {pressure.max():.4g} dbar, {spacing} in their "
-        f"profiles. {extent(profiles[SALINITY])} Choose a window of at least "
+        f"profiles. {describe_extent(profiles[SALINITY])} Choose a window of at least "
         f"{1 / GAP_SHARE:g} times their spacing that fits in the profiles."
     )
 
 
-def double_diffusive_range(
-    salinity: np.ndarray,
-    temperature: np.ndarray,
-    pressure: np.ndarray,
-    salinity_gradient: np.ndarray,
-    temperature_gradient: np.ndarray,
-) -> tuple[float, float] | None:
-    """The salinities where favourable points most outnumber the rest, if any do.
+def _favourable_range(
+    profiles: Profiles, window: float, theta_gradient: np.ndarray
+) -> Range | None:
+    """The salinities where points that favour double diffusion most outnumber the rest.
 
     Diffusive convection and salt fingers are tried apart, and the better wins.
-    The gradients are those of the smoothed profiles, along pressure.
     """
-    alpha_over_beta = gsw.alpha_on_beta(gsw.SR_from_SP(salinity), temperature, pressure)
-    thermal = alpha_over_beta * temperature_gradient
-    haline = gsw.SR_from_SP(salinity_gradient)
+    smoothed = ~np.isnan(theta_gradient)
+    pressure, theta, salinity = (profiles[quantity][smoothed] for quantity in STATE)
+    alpha_over_beta = gsw.alpha_on_beta(gsw.SR_from_SP(salinity), theta, pressure)
+    thermal = alpha_over_beta * theta_gradient[smoothed]
+    haline = gsw.SR_from_SP(smooth(profiles, SALINITY, window)[1][smoothed])
     regimes = (
         (haline > thermal) & (haline < DIFFUSIVE_LIMIT * thermal),
         (thermal < haline) & (thermal > FINGER_LIMIT * haline),
     )
-    bins = np.floor(salinity * 10**DECIMALS).astype(np.int64)
+    bins = np.floor(salinity * BINS_PER_SALINITY).astype(np.int64)
     excess, first, last = max(
         _best_stretch(np.bincount(bins, weights=np.where(favourable, 1, -1)))
         for favourable in regimes
     )
     if excess < LEAST_EXCESS:
         return None
-    return first / 10**DECIMALS, last / 10**DECIMALS
+    return first / BINS_PER_SALINITY, last / BINS_PER_SALINITY
 
 
 def _best_stretch(scores: np.ndarray) -> tuple[float, int, int]:
@@ -162,38 +153,29 @@ def _best_stretch(scores: np.ndarray) -> tuple[float, int, int]:
 def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.Dataset:
     """Salinity and Θ′ where they are analysed, and NaN elsewhere."""
     source = find_hydrography(ds, names)
-    sizes = source.sample_sizes
-    window = options.window
-    salinity_range = options.salinity_range
+    dims, shape = tuple(source.sample_sizes), source.sample_sizes.values()
     if source.is_lazy:
         import dask.array
 
-        # One task: the salinity range and a table's casts depend on all the data.
-        task = dask.delayed(_both_axes)(source, window, salinity_range)
-        axes = dask.array.from_delayed(task[0], (2, *sizes.values()), np.float64)
+        # It is one task, since the range and a table's casts depend on all the data.
+        task = dask.delayed(_both_axes)(source, options)
+        axes = dask.array.from_delayed(task[0], (2, *shape), np.float64)
     else:
-        axes, points = _both_axes(source, window, salinity_range)
+        axes, points = _both_axes(source, options)
         points.report_left_out()
-        salinity_range = points.salinity_range
-    about = "Conservative Temperature minus its running mean"
+        options = replace(options, salinity_range=points.salinity_range)
+    long_name = "Conservative Temperature minus its running mean"
     variables = {
-        SALINITY: xr.Variable(tuple(sizes), axes[0], QUANTITIES[SALINITY].attrs),
-        "temperature_anomaly": described(tuple(sizes), axes[1], about, "K"),
+        SALINITY: xr.Variable(dims, axes[0], QUANTITIES[SALINITY].attrs),
+        "temperature_anomaly": described(dims, axes[1], long_name, "K"),
     }
-    parameters = {
-        "salinity_range": salinity_range,
-        "window": window,
-        "names": source.names,
-    }
-    attrs = provenance(parameters)
+    attrs = provenance(options, names=source.names)
     return on_samples(ds, variables, "Staircase feature space", attrs)
 
 
-def _both_axes(
-    source: ProfileSource, window: float, salinity_range: Range | None
-) -> tuple[np.ndarray, Points]:
+def _both_axes(source: ProfileSource, options: Options) -> tuple[np.ndarray, Points]:
     profiles = source.load()
-    points = select_points(profiles, window, salinity_range)
+    points = select_points(profiles, options.window, options.salinity_range)
     axes = [
         profiles.scatter(np.where(points.analysed, values, np.nan), np.nan).values
         for values in (profiles[SALINITY], points.anomaly)
@@ -201,12 +183,13 @@ def _both_axes(
     return np.stack(axes), points
 
 
-# Real staircases give a gradient ratio of 0 to 0.7, and smooth water 0.9 to 1.1.
-STEEPEST_LAYERS = 0.8
-
-
 class Mixing:
-    """The changes from each sample to the next one down, where both are smoothed."""
+    """Measures of how well mixed clusters are, from each sample to the next one down.
+
+    HDBSCAN's leaves are the peaks of any point cloud, so it finds dozens in smooth
+    profiles too. They are layers only if neighbouring samples within one differ less
+    than they do in the smoothed profile.
+    """
 
     def __init__(self, points: Points) -> None:
         profiles = points.profiles
@@ -217,20 +200,17 @@ class Mixing:
         self._profile = profiles.owners
         self._n_profiles = np.count_nonzero(np.bincount(self._profile[points.analysed]))
 
-        def changes(
-            quantity: str, gradient: np.ndarray
-        ) -> tuple[np.ndarray, np.ndarray]:
+        def changes(quantity: str, gradient: np.ndarray) -> tuple[np.ndarray, ...]:
             expected = (gradient[:-1] + gradient[1:]) / 2 * spacing
             return np.diff(profiles[quantity])[self._upper], expected[self._upper]
 
-        # Θ, not salinity: a cluster is narrow in salinity by its very making.
+        # The ratio is of Θ, since any cluster is narrow in salinity, mixed or not.
         change, expected = changes(TEMPERATURE, points.gradient)
         self._ratio = np.divide(
             change, expected, np.ones_like(change), where=expected != 0
         )
-        change, expected = changes(
-            SALINITY, smooth(profiles, SALINITY, points.window)[1]
-        )
+        _, salinity_gradient = smooth(profiles, SALINITY, points.window)
+        change, expected = changes(SALINITY, salinity_gradient)
         self._missing_change = (expected - change) * np.sign(expected)
         self._total_change = np.abs(expected[points.analysed[self._upper]]).sum()
 
@@ -252,10 +232,10 @@ class Mixing:
     def layering(self, labels: np.ndarray) -> float:
         """How many clusters there are that are both well mixed and widespread.
 
-        Each adds the geometric mean of two shares: that of the smoothed salinity
-        change which it keeps out, and that of the profiles which hold it. Cutting
-        a layer in two along the track gains nothing. Breaking it up loses, as less
-        of it is then inside, and so does merging two, as their interface is.
+        A cluster adds the geometric mean of two shares: the part of the smoothed
+        salinity change that it lacks, and the part of the profiles that hold it. So
+        cutting a layer in two along the track gains nothing. Breaking it up leaves out
+        some mixed water, and merging two takes in their interface, so both score less.
         """
         n_clusters = labels.max() + 1
         if n_clusters < 1 or not self._total_change:

@@ -1,8 +1,9 @@
 """The options of this method's calls, and the publication that it follows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from xocluster.errors import InputError
 from xocluster.options import (
@@ -22,32 +23,71 @@ METHOD = Method(
     "doi:10.1017/eds.2024.13",
     blocks_in_memory=math.inf,  # since all the profiles are sorted in memory
 )
+
 Range = tuple[float, float]
+Route = Literal["steps", "hdbscan"]
+Engine = Literal["fast", "hdbscan"]
+PlotKind = Literal[
+    "ts",
+    "profiles",
+    "time",
+    "steps",
+    "shifted",
+    "support",
+    "trends",
+    "anomaly",
+    "outliers",
+    "sweep",
+]
+
+LEAST_WINDOW = 0.001  # dbar
+
+
+def _window(name: str, value: Any) -> float:
+    if (width := positive_number(name, value)) < LEAST_WINDOW:
+        raise InputError(f"{name} must be at least {LEAST_WINDOW} dbar, not {value!r}.")
+    return width
 
 
 @dataclass(frozen=True)
 class Options(CheckedOptions):
-    """As the accessor describes them. Labels that record no method are HDBSCAN's."""
+    """The defaults of every call. The accessor describes them."""
 
-    method: str = option("hdbscan", one_of, choices=("steps", "hdbscan"))
-    min_points: int | None = option(None, whole_number, least=2)
+    method: Route = option("steps", one_of, choices=get_args(Route))
     salinity_range: Range | None = option(None, interval)
-    window: float = option(25.0, positive_number)
+    # Only HDBSCAN takes the next four.
+    min_points: int | None = option(None, whole_number, least=2, most=10**9)
+    window: float = option(25.0, _window)
     require_mixing: bool = option(True, flag)
-    engine: str = option("fast", one_of, choices=("fast", "hdbscan"))
+    engine: Engine = option("fast", one_of, choices=get_args(Engine))
+    # Only `trends` takes this.
+    degree: int | None = option(None, whole_number, least=0, most=4)
 
     @classmethod
-    def implied(
-        cls, method: str | None, salinity_range: Range | None, **of_hdbscan: Any
+    def of_cluster(
+        cls, method: Route | None, salinity_range: Range | None, **of_hdbscan: Any
     ) -> Self:
-        """The options of `cluster`, where giving any of HDBSCAN's own chooses it."""
-        given = {name: value for name, value in of_hdbscan.items() if value is not None}
+        """The options of `cluster`, where passing any of HDBSCAN's chooses it."""
+        passed = _without_none(of_hdbscan)
         if method is None:
-            method = "hdbscan" if given else "steps"
-        options = cls(method=method, salinity_range=salinity_range, **given)
-        if given and options.method == "steps":
+            method = "hdbscan" if passed else cls.method
+        options = cls(method, salinity_range, **passed)
+        if passed and options.method == "steps":
             raise InputError(
-                f"method='steps' takes no {' or '.join(given)}. Leave that out, or "
+                f"method='steps' takes no {' or '.join(passed)}. Leave that out, or "
                 "pass method='hdbscan'."
             )
         return options
+
+    @classmethod
+    def of_labels(cls, parameters: Mapping[str, Any]) -> Self:
+        """The options that made some labels.
+
+        Labels that record no method, as a user's or those of release 0.1.0, need not
+        be made of whole steps, and so are taken as HDBSCAN's.
+        """
+        return cls.among({"method": "hdbscan"} | _without_none(parameters))
+
+
+def _without_none(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,6 +1,6 @@
 """Figures of the layers. A layer has the same colour in all of them."""
 
-from typing import TYPE_CHECKING, Literal, assert_never
+from typing import TYPE_CHECKING, assert_never
 
 import numpy as np
 import pandas as pd
@@ -20,24 +20,14 @@ from xocluster.plotting import (
 from xocluster.results import NOISE, take_table
 from xocluster.staircase.hydrography import SALINITY, TEMPERATURE
 from xocluster.staircase.layers.linking import link_steps
+from xocluster.staircase.options import Options, PlotKind
 from xocluster.staircase.tables.by_profile import Layers, join_layers
 from xocluster.staircase.tables.summary import summary, support
+from xocluster.staircase.tables.trends import trends
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PlotKind = Literal[
-    "ts",
-    "profiles",
-    "time",
-    "steps",
-    "shifted",
-    "support",
-    "trends",
-    "anomaly",
-    "outliers",
-    "sweep",
-]
 
 SALINITY_LABEL = AXIS_LABELS[SALINITY]
 PRESSURE_LABEL = AXIS_LABELS["pressure"]
@@ -53,11 +43,12 @@ def plot(
 ) -> "Axes":
     """Draw labels, or the table that `kind` takes."""
     if kind == "sweep":
-        _sweep(take_table(result, "layering", kind, "sweep"), ax := axes_or_new(ax))
-        return ax
+        return _sweep(take_table(result, "layering", kind, kind), axes_or_new(ax))
     if kind == "trends":
-        _trends(take_table(result, "heat_stored", kind, kind), ax := axes_or_new(ax))
-        return ax
+        if not isinstance(result, xr.Dataset):
+            result = trends(join_layers(ds, result, names), Options.degree)
+        table = take_table(result, "pressure_lower", kind, kind)
+        return _trends(table, axes_or_new(ax))
     layers, ax = join_layers(ds, result, names), axes_or_new(ax)
     salinity = layers.profiles[SALINITY]
     match kind:
@@ -148,11 +139,10 @@ def _shifted(layers: Layers, labels: np.ndarray) -> np.ndarray:
     salinity = link_steps(layers.steps, layers.casts, every_step).salinity
     means = pd.Series(salinity).groupby(labels).mean()
     offsets = pd.Series(layers.means(SALINITY), layers.clusters) - means
-    known = (
-        pd.DataFrame({"mean": means, "offset": offsets}).dropna().sort_values("mean")
-    )
+    known = pd.DataFrame({"mean": means, "offset": offsets}).dropna()
     if known.empty:
         return salinity
+    known = known.sort_values("mean")
     return salinity + np.interp(salinity, known["mean"], known["offset"])
 
 
@@ -191,25 +181,27 @@ def _outliers(layers: Layers, ax: "Axes") -> None:
     point_downward(ax)
 
 
-def _trends(table: xr.Dataset, ax: "Axes") -> None:
-    """Each layer's sinking, and on a second axis its warming, with their errors."""
+def _trends(table: xr.Dataset, ax: "Axes") -> "Axes":
+    """Each layer's sinking, and on a second axis its warming, with their limits."""
     for axes, name, label, colour in (
         (ax, "pressure", "Sinking (dbar per year)", "C0"),
         (ax.twinx(), TEMPERATURE, "Warming (K per year)", "C3"),
     ):
-        x, y, error = table.layer_salinity, table[name], table[f"{name}_error"]
-        axes.plot(x, y, ".", color=colour)
-        axes.vlines(x, y - error, y + error, colors=colour, alpha=0.4)
+        rate, lower, upper = (table[name + end] for end in ("", "_lower", "_upper"))
+        axes.plot(table.layer_salinity, rate, ".", color=colour)
+        axes.vlines(table.layer_salinity, lower, upper, colors=colour, alpha=0.4)
         axes.set_ylabel(label, color=colour)
-        # Both axes share their zero, and one wide error does not flatten the rest.
-        capped = np.fmin(error, 3 * error.to_series().median())
-        if (reach := (abs(y) + capped).to_series().max()) > 0:
+        # Both axes share their zero, and one wide interval does not flatten the rest.
+        margin = (upper - lower) / 2
+        capped = np.fmin(margin, 3 * margin.to_series().median())
+        if (reach := (abs(rate) + capped).to_series().max()) > 0:
             axes.set_ylim(-1.1 * reach, 1.1 * reach)
     ax.axhline(0, color="0.5", linewidth=0.5)
     ax.set_xlabel(f"{SALINITY_LABEL} of the layer")
+    return ax
 
 
-def _sweep(table: xr.Dataset, ax: "Axes") -> None:
+def _sweep(table: xr.Dataset, ax: "Axes") -> "Axes":
     """The number of layers, and on a second axis the scores, along the sweep."""
     from matplotlib.ticker import LogFormatter
 
@@ -221,7 +213,7 @@ def _sweep(table: xr.Dataset, ax: "Axes") -> None:
     right = ax.twinx()
     swept = {"min_points": "min_points", "window": "Window (dbar)"}
     along = table[draw_sweep(ax, scores, swept, right)]
-    # The counts' keys tell the settings' colours, so the other scores need one each.
+    # The counts' entries show each setting's colour, so a score needs only one entry.
     counts = ax.get_lines()
     labels = [str(line.get_label()) for line in counts] + list(scores)[1:]
     right.legend(
@@ -233,3 +225,4 @@ def _sweep(table: xr.Dataset, ax: "Axes") -> None:
     if along.max() > 10 * along.min():
         ax.set_xscale("log")
         ax.xaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter())
+    return ax

@@ -89,9 +89,9 @@ def test_labels_match_exact_hdbscan(seed):
 def test_a_sweep_equals_single_runs():
     points, values = blobs(0), [10, 35, 200]
     for value, swept in zip(values, cluster_points(*points.T, values), strict=True):
-        (single,) = cluster_points(*points.T, [value])
-        np.testing.assert_array_equal(swept.labels, single.labels)
-        assert swept.dbcv == single.dbcv
+        ((labels, dbcv),) = cluster_points(*points.T, [value])
+        np.testing.assert_array_equal(swept[0], labels)
+        assert swept[1] == dbcv
 
 
 def test_itp2_matches_exact_hdbscan(itp2_up):

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from staircases import margin
 
 import xocluster as xoc
 
@@ -28,7 +29,7 @@ def table(itp):
 
 
 def test_means_spreads_and_ranges_match_pandas(table, rows):
-    np.testing.assert_array_equal(table.n_points, rows.groupby("layer").size())
+    np.testing.assert_array_equal(table.n_samples, rows.groupby("layer").size())
     for name in STATE:
         groups = rows.groupby("layer")[name]
         means = groups.mean()
@@ -66,7 +67,7 @@ def test_the_lateral_ratios_error_holds_the_truth(fault):
     )
     miss, error = (
         abs(table.lateral_density_ratio + 1),
-        table.lateral_density_ratio_error,
+        margin(table),
     )
     assert len(miss) > 20
     assert (miss <= error).mean() > 0.95
@@ -77,7 +78,7 @@ def test_the_lateral_ratios_error_holds_the_truth(fault):
 def test_a_lateral_ratio_that_is_only_the_sensors_is_unknown(fault):
     table = with_faulty_salinity(fault, 0.005, 9)
     assert table.lateral_density_ratio.isnull().all()
-    assert table.lateral_density_ratio_error.isnull().all()
+    assert margin(table).isnull().all()
 
 
 def lateral_table(warming, salinity_fault, **coords):
@@ -96,7 +97,7 @@ def lateral_table(warming, salinity_fault, **coords):
 def assert_the_fault_shows_in_the_error(table):
     miss = abs(table.lateral_density_ratio + 1)
     assert (miss > 0.2).all()
-    np.testing.assert_allclose(table.lateral_density_ratio_error, miss, atol=0.06)
+    np.testing.assert_allclose(margin(table), miss, atol=0.06)
 
 
 def test_a_steady_drift_in_steadily_warming_water_is_not_taken_for_a_ratio():
@@ -121,18 +122,31 @@ def test_the_lateral_ratio_needs_no_times(itp, table):
     np.testing.assert_allclose(
         timeless.lateral_density_ratio, table.lateral_density_ratio
     )
-    assert (
-        timeless.lateral_density_ratio_error <= table.lateral_density_ratio_error + 1e-9
-    ).all()
+    assert (margin(timeless) <= margin(table) + 1e-9).all()
+
+
+@pytest.mark.parametrize("hours_per_unit", [1e-4, 1e4])
+def test_times_of_an_unknown_unit_give_the_same_numbers(hours_per_unit):
+    """Only the uneven times tell this drift from the ratio, so the limits use them."""
+    hours = np.random.default_rng(0).integers(1, 30, 40).cumsum()
+    ramp = hours / hours.max()
+    warming = 0.05 * ramp + 0.0005 * SENSOR_FAULTS["noise"]
+    dated, counted = (
+        lateral_table(warming, 0.002 * ramp, time=("profile", time, attrs))
+        for time, attrs in [
+            (np.datetime64("2020", "ns") + hours.astype("m8[h]"), {}),
+            (hours / hours_per_unit, {"units": "ticks"}),
+        ]
+    )
+    xr.testing.assert_allclose(counted, dated, rtol=1e-9)
+    assert_the_fault_shows_in_the_error(counted)
 
 
 def test_repeated_profiles_leave_the_lateral_ratios_error_alone(itp, table):
     twice = itp.isel(profile=np.tile(np.arange(itp.sizes["profile"]), 2))
     np.testing.assert_allclose(
-        twice.drop_vars("profile")
-        .staircase.summary("true_layer")
-        .lateral_density_ratio_error,
-        table.lateral_density_ratio_error,
+        margin(twice.drop_vars("profile").staircase.summary("true_layer")),
+        margin(table),
         1e-6,
     )
 

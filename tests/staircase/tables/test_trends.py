@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
-from staircases import DIFFUSIVE, deployed, joined, record, truth
+from staircases import DIFFUSIVE, deployed, joined, margin, record, truth
 
 import xocluster as xoc
 
@@ -13,6 +13,7 @@ from helpers import cf_errors, parameters, reloaded
 
 THETA = "conservative_temperature"
 SMALL = (*DIFFUSIVE[:5], [4, 6, 5, 9], 0.5)
+ENDS = ("", "_lower", "_upper")
 TRUE = {"pressure": 2.4, THETA: 0.004, "practical_salinity": 0.0}
 
 
@@ -65,7 +66,7 @@ def plain_fit(rows, name, degree):
     others = np.array([slope(rows.platform != each) for each in rows.platform.unique()])
     whole, n = slope(slice(None)), len(others)
     error = np.sqrt((n - 1) * np.mean((others - whole) ** 2))
-    return whole, stats.t.ppf(0.975, n - 1) * error
+    return whole, *stats.t.interval(0.95, n - 1, whole, error)
 
 
 @pytest.mark.parametrize("degree", [0, 2])
@@ -85,16 +86,16 @@ def test_every_column_is_right(itp, degree, tmp_path):
     assert row.n_profiles == len(rows)
     assert row.layer_salinity == itp.staircase.summary(layer).practical_salinity[1]
     for name in (*TRUE, "thickness"):
-        found = row[name], row[f"{name}_error"]
+        found = [row[name + end] for end in ENDS]
         np.testing.assert_allclose(
             found, plain_fit(rows, name, degree), 1e-5, err_msg=name
         )
     metres = -np.diff(gsw.z_from_p([240, 240 + rows.thickness.mean()], 76)).item()
     watts = metres * gsw.rho(34.5, -0.5, 240) * 3992 / 86400 / 365.25
-    np.testing.assert_allclose(row.heat_stored, watts * row[THETA], 3e-3)
-    np.testing.assert_allclose(
-        row.heat_stored_error, watts * row[f"{THETA}_error"], 3e-3
-    )
+    for end in ENDS:
+        heat = row[f"heat_stored{end}"]
+        np.testing.assert_allclose(heat, watts * row[THETA + end], 3e-3)
+    assert not [name for name in table if name.endswith("error")]
 
 
 def test_errors_hold_the_truth_as_often_as_they_say():
@@ -102,7 +103,7 @@ def test_errors_hold_the_truth_as_often_as_they_say():
     for seed in range(25):
         table = survey(seed, n=3).staircase.trends("true_layer").isel(cluster=2)
         scores += [
-            abs(table[name] - true) / table[f"{name}_error"]
+            abs(table[name] - true) / margin(table, name)
             for name, true in (TRUE | {"thickness": 0}).items()
         ]
     assert np.mean(np.array(scores) <= 1) >= 0.92
@@ -120,8 +121,8 @@ def test_the_samples_trends_are_those_that_it_states():
     ds = xoc.samples.staircase(n_deployments=16, n_profiles=20, n_layers=5)
     table = ds.staircase.trends(ds.staircase.cluster())
     for name, true in {"pressure": 2, THETA: 0.005}.items():
-        assert (abs(table[name] - true) < table[f"{name}_error"]).all()
-        assert (table[f"{name}_error"] < true).all()
+        assert (abs(table[name] - true) < margin(table, name)).all()
+        assert (margin(table, name) < true).all()
 
 
 def test_what_cannot_be_known_is_nan(itp):
@@ -168,10 +169,10 @@ def test_the_plot_draws_the_sinking_and_the_warming(itp):
     table = itp.staircase.trends("true_layer")
     ax = itp.staircase.plot(table, "trends")
     for axes, name in zip(ax.figure.axes, ("pressure", THETA), strict=True):
-        x, y, error = table.layer_salinity, table[name], table[f"{name}_error"]
+        x, (y, lower, upper) = table.layer_salinity, (table[name + e] for e in ENDS)
         np.testing.assert_allclose(axes.get_lines()[0].get_xydata(), np.c_[x, y])
         bars = np.array(axes.collections[0].get_segments())[..., 1]
-        np.testing.assert_allclose(bars, np.c_[y - error, y + error])
+        np.testing.assert_allclose(bars, np.c_[lower, upper])
 
 
 def test_layers_whose_time_cannot_be_told_from_place_are_counted(data):

@@ -29,7 +29,7 @@ BY_PROFILE_UNITS = {
     "heat_flux": "W m-2",
 }
 SUMMARY_UNITS = {
-    "n_points": "1",
+    "n_samples": "1",
     "n_profiles": "1",
     "support": "1",
     "thickness": "dbar",
@@ -43,7 +43,8 @@ SUMMARY_UNITS = {
     "practical_salinity_std": "1",
     "practical_salinity_inter_cluster_range": "1",
     "lateral_density_ratio": "1",
-    "lateral_density_ratio_error": "1",
+    "lateral_density_ratio_lower": "1",
+    "lateral_density_ratio_upper": "1",
     "lateral_density_ratio_published": "1",
     "gradient_ratio": "1",
     "outlier": None,
@@ -130,7 +131,7 @@ def slope_interval(haline, thermal, *intercept):
     return stats.t.interval(0.95, 4, whole, stats.sem(5 * whole - 4 * np.array(others)))
 
 
-def with_error(haline, thermal, hours):
+def with_limits(haline, thermal, hours):
     def unsteady(values):
         changes, waits = np.diff(values), np.diff(hours)
         return changes - waits * np.average(changes / waits, weights=waits**2)
@@ -140,8 +141,10 @@ def with_error(haline, thermal, hours):
         slope_interval(haline - haline[0], thermal, np.full(len(haline), 1e-5)),
         slope_interval(unsteady(haline), unsteady(thermal)),
     ]
-    error = max(abs(ends - ratio))
-    return (np.nan, np.nan) if error > 1 and error > abs(ratio) / 2 else (ratio, error)
+    reach = max(abs(ends - ratio))
+    if reach > 1 and reach > abs(ratio) / 2:
+        return np.nan, np.nan, np.nan
+    return ratio, ratio - reach, ratio + reach
 
 
 def lateral_ratios(own):
@@ -152,7 +155,7 @@ def lateral_ratios(own):
 
     alpha, beta = alpha_and_beta(own[STATE].mean())
     means = own.groupby("profile")[STATE].mean()  # whose numbers rise with time
-    physical = with_error(
+    physical = with_limits(
         beta * gsw.SR_from_SP(means.practical_salinity.to_numpy()),
         alpha * means.conservative_temperature.to_numpy(),
         np.unique(own.time).astype("datetime64[h]").astype(float),
@@ -182,7 +185,7 @@ def z_scores(table):
 def layer_summary(rows, window):
     groups = rows.query("layer >= 0").groupby("layer")
     table = groups[STATE].mean()
-    table["n_points"] = groups.size()
+    table["n_samples"] = groups.size()
     table["n_profiles"] = groups.profile.nunique()
     ends = rows.groupby("profile").salinity.agg(["min", "max"])
     table["support"] = table.n_profiles / [
@@ -203,7 +206,8 @@ def layer_summary(rows, window):
         span = groups[name].max() - groups[name].min()
         table[f"{name}_std"] = groups[name].std(ddof=0)
         table[f"{name}_inter_cluster_range"] = span / nearest
-    table[[f"lateral_density_ratio{end}" for end in ("", "_error", "_published")]] = [
+    ends = ("", "_lower", "_upper", "_published")
+    table[[f"lateral_density_ratio{end}" for end in ends]] = [
         lateral_ratios(own) for _, own in groups
     ]
     table["gradient_ratio"] = gradient_ratios(rows)
@@ -231,12 +235,12 @@ def expected(samples, labels, window):
 
 def test_every_column_of_the_summary_is_right(record, labels, expected):
     table = record.staircase.summary(labels)
-    assert set(table) - {"n_samples"} == set(expected) == set(SUMMARY_UNITS)
+    assert set(table) == set(expected) == set(SUMMARY_UNITS)
     np.testing.assert_array_equal(table.cluster, expected.index)
     for name, units in SUMMARY_UNITS.items():
         np.testing.assert_allclose(table[name], expected[name], 1e-7, err_msg=name)
         assert table[name].attrs.get("units") == units, name
-    np.testing.assert_array_equal(table.n_samples, expected.n_points)
+    np.testing.assert_array_equal(table.n_samples, expected.n_samples)
 
 
 def test_either_measure_makes_an_outlier_and_the_fit_leaves_it_out(
@@ -272,10 +276,11 @@ def test_one_layer_in_one_profile_has_no_range_and_no_lateral_ratio(record, samp
     cast = samples(labels).query("profile == 10")
     unknown = {f"{name}_inter_cluster_range" for name in STATE} | {
         "lateral_density_ratio",
-        "lateral_density_ratio_error",
+        "lateral_density_ratio_lower",
+        "lateral_density_ratio_upper",
     }
     assert {name for name in row if row[name].isnull()} == unknown
-    assert (row.n_profiles, row.n_points) == (1, is_kept.sum())
+    assert (row.n_profiles, row.n_samples) == (1, is_kept.sum())
     assert row.thickness.item() == pytest.approx(thickness(cast, 5, 25))
 
 

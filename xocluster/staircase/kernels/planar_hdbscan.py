@@ -1,4 +1,10 @@
-"""Exact HDBSCAN with leaf selection for points in the plane."""
+"""Exact HDBSCAN with leaf selection for points in the plane.
+
+The minimum spanning tree is found by Borůvka's method, under mutual reachability:
+``max(core[a], core[b], distance(a, b))``. So a point reaches most of its neighbours at
+one and the same weight. Among equal weights the shorter edge wins, which makes the tree
+a property of the points alone. The tree's weights and lengths are squared.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -19,13 +25,7 @@ from xocluster.staircase.kernels.neighbours import (
 
 LEAVES_PER_TASK = 1024
 CORES_PER_PASS = 20_000_000  # 160 MB
-
-
-class Clustering(NamedTuple):
-    """One label per point (−1 for noise), and the DBCV score."""
-
-    labels: np.ndarray
-    dbcv: float
+MIXED = -1  # marks a node whose points lie in several components
 
 
 def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
@@ -44,22 +44,21 @@ def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
 
 def cluster_points(
     x: np.ndarray, y: np.ndarray, min_points: Sequence[int]
-) -> Iterator[Clustering]:
-    """Cluster the points once for each of the rising values of `min_points`.
+) -> Iterator[tuple[np.ndarray, float]]:
+    """The labels (−1 for noise) and DBCV, at each rising value of `min_points`.
 
     A value sets both the least cluster size and the neighbour that gives the core
     distance. As in the hdbscan package, a point is not its own neighbour.
     """
     tree = build_tree(x, y)
 
-    def cluster(job: tuple[int, np.ndarray]) -> Clustering:
+    def cluster(job: tuple[int, np.ndarray]) -> tuple[np.ndarray, float]:
         min_size, core = job
         source, target, weight, length = spanning_tree(tree, core)
-        found = leaf_labels(source, target, length, int(min_size))
-        labels = np.empty_like(found)
-        labels[tree.order] = found
-        dbcv = relative_validity(found, source, target, np.sqrt(weight))
-        return Clustering(labels, dbcv)
+        leaves = leaf_labels(source, target, length, int(min_size))
+        labels = np.empty_like(leaves)
+        labels[tree.order] = leaves
+        return labels, relative_validity(leaves, source, target, np.sqrt(weight))
 
     per_pass = max(1, CORES_PER_PASS // len(x))
     for first in range(0, len(min_points), per_pass):
@@ -130,9 +129,6 @@ def relative_validity(
     return float(sizes @ validity / len(labels))
 
 
-MIXED = -1
-
-
 class Edges(NamedTuple):
     """Pairs of points, with their mutual reachability and plain distance."""
 
@@ -142,8 +138,8 @@ class Edges(NamedTuple):
     length: np.ndarray
 
 
-class Forest(NamedTuple):
-    """The components so far, and what the search needs to know of each node."""
+class Fragments(NamedTuple):
+    """The spanning tree's components so far, and what is known of each k-d node."""
 
     core: np.ndarray
     component: np.ndarray
@@ -155,7 +151,7 @@ def spanning_tree(tree: Tree, core: np.ndarray) -> Edges:
     """The tree's edges, lightest first, between points in tree order."""
     n_points, n_nodes = len(core), len(tree.start)
     parent = np.arange(n_points, dtype=np.int32)
-    forest = Forest(
+    fragments = Fragments(
         core, parent.copy(), _least_cores(tree, core), np.empty(n_nodes, np.int32)
     )
     edges, best = _no_edges(n_points - 1), _no_edges(n_points)
@@ -163,21 +159,17 @@ def spanning_tree(tree: Tree, core: np.ndarray) -> Edges:
     n_edges = 0
     while n_edges < n_points - 1:
         best.weight[:] = np.inf
-        _mark_nodes(tree, forest)
-        _find_lightest_exits(tree, forest, floor, best)
-        n_edges = _join(best, parent, forest.component, edges, n_edges)
+        _mark_nodes(tree, fragments)
+        _find_lightest_exits(tree, fragments, floor, best)
+        n_edges = _join(best, parent, fragments.component, edges, n_edges)
     # Complex numbers sort by real part, then imaginary: a quicker lexsort.
     order = np.argsort(edges.weight + 1j * edges.length, kind="stable")
     return Edges(*(column[order] for column in edges))
 
 
 def _no_edges(size: int) -> Edges:
-    return Edges(
-        np.empty(size, np.int32),
-        np.empty(size, np.int32),
-        np.empty(size),
-        np.empty(size),
-    )
+    source, target = np.empty(size, np.int32), np.empty(size, np.int32)
+    return Edges(source, target, np.empty(size), np.empty(size))
 
 
 def _least_cores(tree: Tree, core: np.ndarray) -> np.ndarray:
@@ -188,8 +180,8 @@ def _least_cores(tree: Tree, core: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _mark_nodes(tree: Tree, forest: Forest) -> None:
-    component, marks = forest.component, forest.node_component
+def _mark_nodes(tree: Tree, fragments: Fragments) -> None:
+    component, marks = fragments.component, fragments.node_component
     for node in range(len(marks) - 1, -1, -1):
         if node >= len(marks) // 2:
             mark = component[tree.start[node]]
@@ -206,17 +198,17 @@ def _mark_nodes(tree: Tree, forest: Forest) -> None:
 
 @kernel
 def _find_lightest_exits(
-    tree: Tree, forest: Forest, floor: np.ndarray, best: Edges
+    tree: Tree, fragments: Fragments, floor: np.ndarray, best: Edges
 ) -> None:
     """Put in ``best[c]`` the lightest edge that leaves each component c."""
     x, y, start, stop, box = tree.x, tree.y, tree.start, tree.stop, tree.box
-    core, component, node_core, node_component = forest
+    core, component, node_core, node_component = fragments
     first_leaf = len(start) // 2
     stack = np.empty(MAX_DEPTH, dtype=np.int64)
     for leaf in range(first_leaf, len(start)):
         for i in range(start[leaf], stop[leaf]):
-            own = component[i]
-            weight, length = best.weight[own], best.length[own]
+            home = component[i]
+            weight, length = best.weight[home], best.length[home]
             if floor[i] > weight:
                 continue
             here_x, here_y, here_core = x[i], y[i], core[i]
@@ -231,7 +223,7 @@ def _find_lightest_exits(
                 else:
                     node = ancestor + 1 if ancestor % 2 else ancestor - 1
                     ancestor = (ancestor - 1) // 2
-                if node_component[node] == own:
+                if node_component[node] == home:
                     continue
                 gap = nearest_squared(box, node, here_x, here_y)
                 bound = max(gap, here_core, node_core[node])
@@ -252,12 +244,12 @@ def _find_lightest_exits(
                     lighter = (reach < weight) | (
                         (reach == weight) & (squared < length)
                     )
-                    if lighter & (component[j] != own):
+                    if lighter & (component[j] != home):
                         weight, length, target = reach, squared, np.int64(j)  # type: ignore[assignment]
             floor[i] = weight
             if target >= 0:
-                best.source[own], best.target[own] = i, target
-                best.weight[own], best.length[own] = weight, length
+                best.source[home], best.target[home] = i, target
+                best.weight[home], best.length[home] = weight, length
 
 
 @kernel
@@ -265,16 +257,16 @@ def _join(
     best: Edges, parent: np.ndarray, component: np.ndarray, edges: Edges, n_edges: int
 ) -> int:
     """Add each component's exit to `edges`, unless it closes a cycle."""
-    for own in range(len(parent)):
-        if component[own] != own:
+    for root in range(len(parent)):
+        if component[root] != root:
             continue
-        source, target = best.source[own], best.target[own]
+        source, target = best.source[root], best.target[root]
         a, b = find_root(parent, source), find_root(parent, target)
         if a != b:
             parent[max(a, b)] = min(a, b)
             edges.source[n_edges], edges.target[n_edges] = source, target
-            edges.weight[n_edges] = best.weight[own]
-            edges.length[n_edges] = best.length[own]
+            edges.weight[n_edges] = best.weight[root]
+            edges.length[n_edges] = best.length[root]
             n_edges += 1
     for i in range(len(parent)):
         component[i] = find_root(parent, component[i])

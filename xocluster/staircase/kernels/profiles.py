@@ -1,4 +1,4 @@
-"""The stretches of a profile in which temperature is flat."""
+"""Kernels on profiles: their flats, their running means, and offsets between them."""
 
 from typing import Any
 
@@ -14,17 +14,19 @@ SAME = 0.15
 SIGMAS = 3.0
 SPANS = (8.0, 16.0, 32.0, 64.0, 128.0, 256.0, 512.0)  # dbar, for the mean gradient
 FINEST = 0.1  # dbar; closer samples are averaged
-# A hole is this many times as wide as the spacing beside it, and over LEAST_HOLE.
-HOLE, LEAST_HOLE = 2.5, 1.0
+HOLE = 2.5  # samples are missing where the spacing is this many times that beside it
+LEAST_HOLE = 1.0  # dbar
 WIDEST_BRIDGE = 10.0  # dbar: a flat can go on beyond a hole up to this wide
 LOWER_QUARTILE = 0.3186  # of the absolute value of a standard normal variable
-COARSEST_ROUNDING = 0.0101
+COARSEST_ROUNDING = 0.0101  # a least change above this is not taken for rounding
 COLUMNS = (
     *("start", "stop", "top", "bottom", "holes_above"),
     *("temperature", "salinity", "temperature_tilt", "salinity_tilt"),
     *("temperature_noise", "salinity_noise"),
 )
 N_COLUMNS = len(COLUMNS)
+# Lets a window end on a profile's last sample whatever the rounding, in dbar.
+END_TOLERANCE = 1e-9
 
 
 @kernel
@@ -38,7 +40,7 @@ def find_flats(
 
     A flat holds the samples ``start:stop``, and the water halfway to the next ones.
     Its tilts are the changes from its top to its bottom, and ``holes_above`` counts
-    the holes since the flat before. `roundings` are the two measurements' own.
+    the holes since the flat before. `roundings` are those of the two measurements.
     """
     starts = _level_starts(pressure)
     if len(starts) < 4:  # too few levels for an estimate of the noise
@@ -57,15 +59,15 @@ def find_flats(
     previous = 0
     for row in range(len(ends)):
         a, b = ends[row]
-        own = slice(a, b + 1)
+        flat = slice(a, b + 1)
         top = p[a] - (widths[a - 1] if a and not holes[a - 1] else widths[a]) / 2
         is_open = b == len(holes) or holes[b]
         bottom = p[b] + widths[b - 1 if is_open else b] / 2
         rows[row, 0], rows[row, 1] = starts[a], starts[b + 1]
         rows[row, 2], rows[row, 3] = top, bottom
         rows[row, 4] = holes[previous:a].sum()
-        rows[row, 5], rows[row, 6] = median(t[own]), median(s[own])
-        rows[row, 7], rows[row, 8] = _tilt(t[own]), _tilt(s[own])
+        rows[row, 5], rows[row, 6] = _median(t[flat]), _median(s[flat])
+        rows[row, 7], rows[row, 8] = _tilt(t[flat]), _tilt(s[flat])
         rows[row, 9], rows[row, 10] = t_noise, s_noise
         previous = b
     return rows
@@ -73,7 +75,7 @@ def find_flats(
 
 @kernel
 def roundings(temperature: np.ndarray, salinity: np.ndarray) -> np.ndarray:
-    """The last digit to which each was rounded; 0 if it was not.
+    """The last digit to which each quantity was rounded; 0 if it was not.
 
     Values that only ever change together are an ideal staircase instead.
     """
@@ -100,6 +102,7 @@ def _common_factor(changes: np.ndarray) -> float:
 
 @kernel
 def _level_starts(pressure: np.ndarray) -> np.ndarray:
+    """The first sample of each level, and the end. Levels are `FINEST` apart."""
     starts = np.empty(len(pressure) + 1, np.int64)
     n = 0
     for i in range(len(pressure)):
@@ -127,15 +130,10 @@ def _noise(values: np.ndarray, rounding: float) -> float:
     first = values[1:] - values[:-1]
     second = first[1:] - first[:-1]
     quiet = min(
-        _lower_quartile(np.abs(first)) / np.sqrt(2),
-        _lower_quartile(np.abs(second)) / np.sqrt(6),
+        _ranked(np.abs(first), len(first) // 4) / np.sqrt(2),
+        _ranked(np.abs(second), len(second) // 4) / np.sqrt(6),
     )
     return max(quiet / LOWER_QUARTILE, rounding / np.sqrt(12), 1e-6)
-
-
-@kernel
-def _lower_quartile(values: np.ndarray) -> float:
-    return ranked(values, len(values) // 4)
 
 
 @kernel
@@ -147,8 +145,8 @@ def _holes(p: np.ndarray) -> np.ndarray:
         if widths[i] > LEAST_HOLE:
             # Each side apart, since floats change their spacing with depth.
             above, below = widths[max(i - 3, 0) : i], widths[i + 1 : i + 4]
-            usual = median(above) if len(above) else 0.0
-            usual = max(usual, median(below) if len(below) else 0.0)
+            usual = _median(above) if len(above) else 0.0
+            usual = max(usual, _median(below) if len(below) else 0.0)
             holes[i] = widths[i] > HOLE * usual
     return holes
 
@@ -197,9 +195,8 @@ def _best_flats(
         low = high = t[b]
         for a in range(b - 1, -1, -1):
             low, high = min(low, t[a]), max(high, t[a])
-            spare = FLAT * (expected[b] - expected[a]) - max(
-                high - low - free[b - a], 0
-            )
+            allowed = FLAT * (expected[b] - expected[a])
+            spare = allowed - max(high - low - free[b - a], 0)
             is_cut = holes[a] and p[a + 1] - p[a] > WIDEST_BRIDGE
             if is_cut or spare < -3 * SIGMAS * noise:
                 break
@@ -250,10 +247,10 @@ def _joined(
             a, b = ends[count - 1]
             if p[c] - p[b] > min(WIDEST_BRIDGE, (p[d] - p[a]) / 2):
                 break
-            t_jump = abs(median(t[c : d + 1]) - median(t[a : b + 1]))
+            t_jump = abs(_median(t[c : d + 1]) - _median(t[a : b + 1]))
             if t_jump > SAME * (t_expected[d] - t_expected[a]):
                 break
-            s_jump = abs(median(s[c : d + 1]) - median(s[a : b + 1]))
+            s_jump = abs(_median(s[c : d + 1]) - _median(s[a : b + 1]))
             if s_jump > SAME * (s_expected[d] - s_expected[a]) + s_noise:
                 break
             count, c = count - 1, a
@@ -266,12 +263,8 @@ def _joined(
 def _tilt(values: np.ndarray) -> float:
     """The change from end to end, by the medians of the halves, which spikes miss."""
     n, half = len(values), len(values) // 2
-    change = median(values[n - half :]) - median(values[:half])
+    change = _median(values[n - half :]) - _median(values[:half])
     return change * n / (n - half)
-
-
-# Lets a window end on a profile's last sample whatever the rounding, in dbar.
-END_TOLERANCE = 1e-9
 
 
 @kernel
@@ -295,14 +288,8 @@ def boxcar(
         for last in range(first + 1, end + 1):
             if last == end or pressure[last] - pressure[last - 1] > max_step:
                 run = slice(first, last)
-                _smooth_run(
-                    pressure[run],
-                    values[run],
-                    window,
-                    area[run],
-                    anomaly[run],
-                    gradient[run],
-                )
+                outputs = area[run], anomaly[run], gradient[run]
+                _smooth_run(pressure[run], values[run], window, *outputs)
                 first = last
     return anomaly, gradient
 
@@ -390,11 +377,11 @@ def pair_offsets(
     for i in range(n):
         for after in range(min(n_after, n - 1 - i)):
             votes[:] = 0
-            for own in salinity[starts[i] : starts[i + 1]]:
+            for one in salinity[starts[i] : starts[i + 1]]:
                 for other in salinity[starts[i + after + 1] : starts[i + after + 2]]:
-                    if abs(own - other) < n_lags + 3:
+                    if abs(one - other) < n_lags + 3:
                         for k in range(len(lags)):
-                            votes[k] += max(1 - abs(own - other - lags[k]) / 3, 0)
+                            votes[k] += max(1 - abs(one - other - lags[k]) / 3, 0)
             offsets[i, after] = lags[votes.argmax()]
             weights[i, after] = votes.max() - votes.mean()
     return offsets, weights
@@ -404,7 +391,10 @@ def pair_offsets(
 def select(
     key: np.ndarray, other: Any, order: Any, low: int, high: int, at: int
 ) -> float:
-    """Quickselect on ``key[low : high + 1]``; `other` and `order`, if given, follow."""
+    """Quickselect on ``key[low : high + 1]``; `other` and `order`, if given, follow.
+
+    NumPy's median and sort would take seconds to compile.
+    """
     while low < high:
         pivot = key[at]
         i, j = low, high
@@ -428,7 +418,7 @@ def select(
 
 
 @kernel
-def ranked(values: np.ndarray, rank: int) -> float:
+def _ranked(values: np.ndarray, rank: int) -> float:
     """The value that sorting would put at `rank`; NaN if there is none."""
     if not len(values):
         return np.nan
@@ -436,7 +426,7 @@ def ranked(values: np.ndarray, rank: int) -> float:
 
 
 @kernel
-def median(values: np.ndarray) -> float:
+def _median(values: np.ndarray) -> float:
     """The middle value, or the mean of the middle two."""
     n = len(values)
-    return (ranked(values, (n - 1) // 2) + ranked(values, n // 2)) / 2
+    return (_ranked(values, (n - 1) // 2) + _ranked(values, n // 2)) / 2

@@ -1,4 +1,8 @@
-"""From profiles to their steps, and to labelled layers by either method."""
+"""The default route: linking the steps of many profiles, and labelling their samples.
+
+Each instrument's layers are found alone, and then joined to those of the others.
+While they are linked, salinities are in units of `Casts.unit`.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,24 +14,16 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.errors import InputError, warn
 from xocluster.geometry import EARTH_RADIUS, Profiles, unit_vectors
-from xocluster.results import (
-    NOISE,
-    NOT_ANALYSED,
-    RISING_ATTRIBUTE,
-    SALINITY_ATTRIBUTE,
-    look_up,
-    make_labels,
-    provenance,
-)
-from xocluster.staircase.hdbscan_route import by_hdbscan
+from xocluster.results import NOISE, NOT_ANALYSED, RISING_ATTRIBUTE, provenance
 from xocluster.staircase.hydrography import (
     COHERENT_KM,
     SALINITY,
-    Found,
-    _chosen,
+    is_within,
+    layer_labels,
     read_hydrography,
     report_left_out,
     require_in_range,
+    take_mask,
     warn_if_incoherent,
 )
 from xocluster.staircase.layers.casts import (
@@ -41,109 +37,84 @@ from xocluster.staircase.layers.peaks import (
     REACH,
     STRAY_SHARE,
     WIDTHS,
-    Axis,
     Coverage,
+    StepAxis,
     find_crowds,
     find_peaks,
     layers_at,
-    merged,
+    merge_drifted,
     nearest,
     neighbours_agree,
-    shifted,
+    shifted_salinities,
     smoothed,
 )
 from xocluster.staircase.options import Options
-from xocluster.staircase.steps import Steps, find_steps, step_table
+from xocluster.staircase.steps import Steps, find_steps
 
-# Salinities that are rounded more coarsely would each be a peak, in `Casts.unit`.
-COARSEST_ROUNDING = 3
+COARSEST_ROUNDING = 3  # units; with coarser rounding, each salinity would be a peak
 ADVICE = "If they are several deployments, number those in a 'platform' coordinate"
-MOST_NAMED = 10
+MOST_NAMED = 10  # instruments in a warning
+# Steps are in different waters if they are cells of this size apart, with none between.
+WATER_CELL = {"salinity": 60, "temperature": 0.5}  # units, K
+CELL_KM = 100  # positions are rounded to this, to find the regions
+
+ROUNDS = 3  # of laying the instruments on one another
+INSTRUMENT_WORTH = 120  # steps, against the stiffness of its shift
+# Unrelated staircases of n layers can be made to correlate at up to this over √n.
+CHANCE_LIKENESS = 2.7
+PLAIN_LIKENESS = 0.8  # a correlation that is enough, however few the layers
+# Instruments unlike the rest keep their layers if they have this share of the steps.
+LEAST_FAMILY = 0.2
+COMMON_SHARE = 0.03  # of all their profiles, that must hold a common layer
+SHOULDER_SHARE = 0.12  # the same for one that makes no peak, as on another's shoulder
+LEAST_TOLERANCE = 5  # units between an instrument's layer and the common one
 
 
-def steps(ds: xr.Dataset, names: Names | None) -> xr.Dataset:
-    """The table of every profile's steps."""
-    profiles, used = read_hydrography(ds, names)
-    found = find_steps(profiles)
-    report_left_out(profiles, None, None, found.left_out())
-    casts = describe_casts(ds, found, names)
-    attrs = provenance({"names": used | casts.names})
-    return step_table(found, casts.coordinates(profiles), attrs)
-
-
-def cluster(
+def by_steps(
     ds: xr.Dataset,
     options: Options,
     mask: xr.DataArray | str | None,
     names: Names | None,
 ) -> xr.DataArray:
-    """Label the layers."""
+    """Label every sample of a step with that step's layer."""
     profiles, used = read_hydrography(ds, names)
-    chosen = None
-    if mask is not None:
-        mask = look_up(ds, "mask", mask)
-        chosen = _chosen(ds, mask, profiles)
-    if options.method == "hdbscan":
-        found = by_hdbscan(profiles, options, chosen)
-    else:
-        found = _by_steps(ds, profiles, options, chosen, names)
-    parameters = found.parameters | {
-        "mask": None if mask is None else str(mask.name or "unnamed"),
-        "names": used | found.parameters.get("names", {}),
-    }
-    attrs: dict[str, Any] = {
-        "long_name": "staircase layer",
-        "n_clusters": len(found.salinities),
-        **found.attrs,
-        **provenance(options, parameters),
-    }
-    if len(found.salinities):
-        attrs[SALINITY_ATTRIBUTE] = found.salinities
-    return make_labels(profiles.scatter(found.labels, NOT_ANALYSED), ds, "layer", attrs)
-
-
-def _by_steps(
-    ds: xr.Dataset,
-    profiles: Profiles,
-    options: Options,
-    mask: xr.Variable | None,
-    names: Names | None,
-) -> Found:
-    low, high = options.salinity_range or (-np.inf, np.inf)
+    in_mask, mask_name = take_mask(ds, mask, profiles)
+    span = options.salinity_range or (-np.inf, np.inf)
     if options.salinity_range and len(profiles[SALINITY]):
-        require_in_range(profiles[SALINITY], options.salinity_range)
+        require_in_range(profiles[SALINITY], span)
     steps = find_steps(profiles)
     casts = describe_casts(ds, steps, names)
-    is_analysed = _analysed(steps, casts, options, mask)
+    is_analysed = _analysed(steps, casts, options, in_mask)
     is_chosen = steps.means(is_analysed) > 0.5
     links = link_steps(steps, casts, is_chosen)
-    found = _layer_table(steps, casts, links.layer, is_analysed)
-    layers = found[found["salinity"].between(low, high)].sort_values("salinity")
+    layers = _layer_table(steps, casts, links.layer, is_analysed)
+    layers = layers[layers["salinity"].between(*span)].sort_values("salinity")
     layer = layers.index.get_indexer(links.layer)
 
-    is_inside = (profiles[SALINITY] >= low) & (profiles[SALINITY] <= high)
+    is_inside = is_within(profiles[SALINITY], span)
     labels = np.where(is_inside, np.int32(NOISE), np.int32(NOT_ANALYSED))
     in_layer = steps.spread(layer >= 0)
     labels[steps.samples[in_layer]] = steps.spread(layer)[in_layer]
     labels[~is_analysed] = NOT_ANALYSED
 
-    is_counted = (layer >= 0) | is_chosen & steps.rows["salinity"].between(low, high)
-    n_steps = int(is_counted.sum())
+    n_steps = int(np.sum((layer >= 0) | is_chosen & is_within(steps["salinity"], span)))
     if links.is_unlike.any():
         warn(_unlike(casts, steps["profile"][links.is_unlike]))
     elif not len(layers):
         warn(_no_layers(len(steps), n_steps))
     elif "platform" not in casts.names:
         warn_if_incoherent(profiles, np.unique(steps["profile"][layer >= 0]), ADVICE)
+    # HDBSCAN's options are recorded as None, so that the record can repeat the call.
+    resolved = {"method": options.method, "salinity_range": options.salinity_range}
     attrs: dict[str, Any] = {
         "noise_fraction": pd.Series(labels[labels >= NOISE] == NOISE).mean(),
         "n_steps": n_steps,
         "n_steps_in_layers": int(np.count_nonzero(layer >= 0)),
+        **provenance(resolved, mask=mask_name, names=used | casts.names),
     }
     if len(layers):
         attrs[RISING_ATTRIBUTE] = layers["is_rising"].to_numpy(np.int8)
-    parameters = options.recorded("method salinity_range") | {"names": casts.names}
-    return Found(labels, layers["salinity"].to_numpy(), attrs, parameters)
+    return layer_labels(ds, profiles, labels, layers["salinity"].to_numpy(), attrs)
 
 
 def _analysed(
@@ -212,13 +183,8 @@ def _no_layers(n_found: int, n_steps: int) -> str:
     )
 
 
-# Steps are in different waters if they are cells of this size apart, with none between.
-WATER_CELL = {"salinity": 60, "temperature": 0.5}  # units, K
-CELL_KM = 100
-
-
 class Links(NamedTuple):
-    """What is found for each step."""
+    """For each step, its layer and how it was linked."""
 
     layer: np.ndarray  # numbered in no order
     salinity: np.ndarray  # once shifted
@@ -226,7 +192,7 @@ class Links(NamedTuple):
 
 
 def link_steps(steps: Steps, casts: Casts, is_chosen: np.ndarray) -> Links:
-    """Shift the profiles, find the layers, and give the chosen steps their own."""
+    """Shift the profiles, find the layers, and give each chosen step its layer."""
     layer, salinity = np.full(len(steps), NOISE), steps["salinity"].copy()
     is_unlike = np.zeros(len(steps), dtype=bool)
     rows = _rows(steps, casts)[is_chosen].query("place >= 0")
@@ -237,8 +203,8 @@ def link_steps(steps: Steps, casts: Casts, is_chosen: np.ndarray) -> Links:
         coverage = Coverage.of(steps.profiles, casts)
         for _, water in rows.groupby([_regions(steps.profiles, rows), _waters(rows)]):
             water = _with_layers(water, coverage)
-            found = water["layer"].to_numpy()
-            layer[water.index] = np.where(found < 0, NOISE, found + layer.max() + 1)
+            numbers = water["layer"].to_numpy()
+            layer[water.index] = np.where(numbers < 0, NOISE, numbers + layer.max() + 1)
             salinity[water.index] = water["shifted"] * casts.unit
             is_unlike[water.index] = water["unlike"]
     # A repeated profile is no further evidence, and takes its original's layers.
@@ -288,7 +254,7 @@ def _waters(rows: pd.DataFrame) -> np.ndarray:
         distinct, inverse = np.unique(rows[name] // size, return_inverse=True)
         closed_up = np.r_[0, np.diff(distinct).clip(max=2).cumsum()]
         cells.append(closed_up.astype(np.int64)[inverse])
-    is_held = np.zeros([each.max() + 1 for each in cells], dtype=bool)
+    is_held = np.zeros([cell.max() + 1 for cell in cells], dtype=bool)
     is_held[tuple(cells)] = True
     return label(is_held, np.ones((3, 3, 3)))[0][tuple(cells)]
 
@@ -296,29 +262,17 @@ def _waters(rows: pd.DataFrame) -> np.ndarray:
 def _with_layers(rows: pd.DataFrame, coverage: Coverage) -> pd.DataFrame:
     """The steps of one water, ``shifted``, and with their ``layer``."""
     instruments = []
-    for _, own in rows.groupby("instrument"):
-        own = own.assign(shifted=own["salinity"], layer=NOISE, unlike=False)
-        if neighbours_agree(own):
-            own["shifted"] = shifted(own)
-            own["layer"] = layers_at(find_peaks(own, coverage.by(own)), own)
-        instruments.append(own)
+    for _, record in rows.groupby("instrument"):
+        record = record.assign(shifted=record["salinity"], layer=NOISE, unlike=False)
+        if neighbours_agree(record):
+            record["shifted"] = shifted_salinities(record)
+            record["layer"] = layers_at(find_peaks(record, coverage.by(record)), record)
+        instruments.append(record)
     rows = pd.concat(instruments)
-    return joined(rows, coverage) if len(instruments) > 1 else rows
+    return _join_instruments(rows, coverage) if len(instruments) > 1 else rows
 
 
-ROUNDS = 3
-INSTRUMENT_WORTH = 120  # steps, against the stiffness of its shift
-# Unrelated staircases of n layers can be made to correlate at up to this over √n.
-CHANCE_LIKENESS, PLAIN_LIKENESS = 2.7, 0.8
-# Instruments unlike the rest keep their layers if they have this share of the steps.
-LEAST_FAMILY = 0.2
-# The share of all their profiles that a common layer needs, and that it needs if it
-# makes no peak, as where it lies on another's shoulder.
-COMMON_SHARE, SHOULDER_SHARE = 0.03, 0.12
-TOLERANCE = 5  # between an instrument's layer and the common one, at the least
-
-
-def joined(rows: pd.DataFrame, coverage: Coverage) -> pd.DataFrame:
+def _join_instruments(rows: pd.DataFrame, coverage: Coverage) -> pd.DataFrame:
     """The steps of several instruments, ``shifted`` again, with a common ``layer``.
 
     Those whose layers could not be shown to be the others' are ``unlike``.
@@ -345,48 +299,48 @@ def joined(rows: pd.DataFrame, coverage: Coverage) -> pd.DataFrame:
 
 def _families(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The steps of instruments that see the same layers, moved onto one another."""
-    left = sorted((own for _, own in rows.groupby("instrument")), key=len, reverse=True)
+    left = sorted(
+        (record for _, record in rows.groupby("instrument")), key=len, reverse=True
+    )
     while left:
         laid = _aligned(left)
         yield pd.concat(left[place].assign(shifted=laid[place]) for place in laid)
-        left = [own for place, own in enumerate(left) if place not in laid]
+        left = [record for place, record in enumerate(left) if place not in laid]
 
 
-def _aligned(instruments: list[pd.DataFrame]) -> dict[int, np.ndarray]:
-    """By place in the list: the first instrument's salinities, and those like them."""
-    salinities = [own["shifted"].to_numpy() for own in instruments]
-    n_layers = np.array([_room_for_layers(own) for own in instruments])
-    axis = Axis.around(np.concatenate(salinities))
+def _aligned(records: list[pd.DataFrame]) -> dict[int, np.ndarray]:
+    """By index: the shifted salinities of the first record, and of those like it."""
+    salinities = [record["shifted"].to_numpy() for record in records]
+    n_layers = np.array([_room_for_layers(record) for record in records])
+    axis = StepAxis.around(np.concatenate(salinities))
     laid = {0: salinities[0]}
     for _ in range(ROUNDS):
-        counts = {key: axis.counts(each, WIDTHS[0]) for key, each in laid.items()}
-        for place, own in enumerate(salinities):
+        counts = {key: axis.counts(laid[key], WIDTHS[0]) for key in laid}
+        for place, salinity in enumerate(salinities):
             if others := [key for key in counts if key != place]:
-                moved, likeness = _laid_on(
-                    axis, own, np.array([counts[k] for k in others])
-                )
-                chance = CHANCE_LIKENESS / np.sqrt(
-                    n_layers[others].clip(max=n_layers[place])
-                )
+                templates = np.array([counts[key] for key in others])
+                moved, likeness = _laid_on(axis, salinity, templates)
+                n_shared = n_layers[others].clip(max=n_layers[place])
+                chance = CHANCE_LIKENESS / np.sqrt(n_shared)
                 if (likeness >= chance.clip(max=PLAIN_LIKENESS)).any():
                     laid[place], counts[place] = moved, axis.counts(moved, WIDTHS[0])
         if len(laid) == 1:
             break
-        # The first instrument's own error is not to use up the others' reach.
+        # Recentre, or the first instrument's offset would use up the others' reach.
         drift = np.median([np.mean(salinities[key] - laid[key]) for key in laid])
-        laid = {key: each + drift for key, each in laid.items()}
+        laid = {key: laid[key] + drift for key in laid}
     return laid
 
 
 def _room_for_layers(rows: pd.DataFrame) -> float:
     """About how many layers an instrument's steps span, weak ones included."""
     span = rows["shifted"].quantile(0.95) - rows["shifted"].quantile(0.05)
-    found = rows["layer"][rows["layer"] >= 0].nunique()
-    return max(found, span / (1.3 * rows["least_jump"].median()))
+    n_layers = rows["layer"][rows["layer"] >= 0].nunique()
+    return max(n_layers, span / (1.3 * rows["least_jump"].median()))
 
 
 def _laid_on(
-    axis: Axis, salinity: np.ndarray, others: np.ndarray
+    axis: StepAxis, salinity: np.ndarray, others: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """An instrument's steps moved onto the `others`, and its likeness to each."""
     row, likeness = np.zeros(len(salinity), dtype=np.int64), np.ones(len(others))
@@ -407,14 +361,14 @@ def _likeness(counts: np.ndarray, others: np.ndarray) -> np.ndarray:
     curves = np.sqrt(np.vstack([counts, others]))
     background = smoothed(curves, BACKGROUND)
     peaks, weights = curves - background, np.sqrt(background[0] * background[1:])
-    own, theirs = weights @ peaks[0] ** 2, (weights * peaks[1:] ** 2).sum(axis=1)
-    return (weights * peaks[1:]) @ peaks[0] / (np.sqrt(own * theirs) + 1e-12)
+    power = (weights @ peaks[0] ** 2) * (weights * peaks[1:] ** 2).sum(axis=1)
+    return (weights * peaks[1:]) @ peaks[0] / (np.sqrt(power) + 1e-12)
 
 
 def _with_common_layers(
     family: pd.DataFrame, rest: pd.DataFrame, coverage: Coverage
 ) -> pd.DataFrame:
-    """The steps of a family, and of the `rest`, which have no layers of their own."""
+    """The steps of a family, and of the `rest`, whose instruments show no layers."""
     if family["instrument"].nunique() == 1 and not len(rest):
         return family
     rows = pd.concat([family, rest])
@@ -422,25 +376,23 @@ def _with_common_layers(
     peaks = find_peaks(family, coverage, COMMON_SHARE)
     is_left = (family["layer"] >= 0) & (_common_layers(peaks, family) < 0)
     if is_left.any():
-        peaks = np.union1d(
-            peaks, find_crowds(family[is_left], coverage, SHOULDER_SHARE)
-        )
+        shoulders = find_crowds(family[is_left], coverage, SHOULDER_SHARE)
+        peaks = np.union1d(peaks, shoulders)
     layer = _common_layers(peaks, family)
     if len(rest):
         layer = np.r_[layer, layers_at(peaks, rest)]
-    return rows.assign(layer=merged(peaks, rows, layer) if len(peaks) else NOISE)
+    return rows.assign(layer=merge_drifted(peaks, rows, layer) if len(peaks) else NOISE)
 
 
 def _common_layers(peaks: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    """For each step, the peak that goes to its instrument's own layer, if any does."""
+    """For each step, the common peak that matches its instrument's layer, if any."""
     if not len(peaks):
         return np.full(len(rows), NOISE)
     keys = ["instrument", "layer"]
-    own = rows[rows["layer"] >= 0].groupby(keys)[["shifted", "least_jump"]].median()
-    own["peak"] = nearest(peaks, own["shifted"].to_numpy())
-    own["apart"] = np.abs(own["shifted"] - peaks[own["peak"]])
-    is_near = own["apart"] <= (STRAY_SHARE * own["least_jump"]).clip(TOLERANCE, REACH)
-    nearest_ones = (
-        own[is_near].sort_values("apart").groupby(["instrument", "peak"]).head(1)
-    )
-    return rows.join(nearest_ones["peak"], on=keys)["peak"].fillna(NOISE).to_numpy(int)
+    layers = rows[rows["layer"] >= 0].groupby(keys)[["shifted", "least_jump"]].median()
+    layers["peak"] = nearest(peaks, layers["shifted"].to_numpy())
+    layers["apart"] = np.abs(layers["shifted"] - peaks[layers["peak"]])
+    tolerance = (STRAY_SHARE * layers["least_jump"]).clip(LEAST_TOLERANCE, REACH)
+    near = layers[layers["apart"] <= tolerance].sort_values("apart")
+    matches = near.groupby(["instrument", "peak"]).head(1)
+    return rows.join(matches["peak"], on=keys)["peak"].fillna(NOISE).to_numpy(int)

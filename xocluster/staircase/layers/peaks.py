@@ -1,6 +1,8 @@
-"""Shifting profiles in salinity, so that their steps lie on one another.
+"""One instrument's layers: shifting its profiles in salinity, and finding the peaks.
 
-Salinities are in units of `Casts.unit` here, which is 0.001 for most staircases.
+A layer is a peak in the share of the profiles that have a step at each salinity. The
+steps are the rows that `linking` makes, in order of time and depth. Salinities and
+widths are in units of `Casts.unit`, which is 0.001 for most staircases.
 """
 
 from dataclasses import dataclass
@@ -25,27 +27,49 @@ UNLAYERED = 0.3  # the share of steps that belong to no layer
 NEIGHBOURS = 12  # on each side; the nth has a weight of 1/n
 STIFFNESS = 0.5  # the price of a shift that differs by 1 from block to block
 RESTRAINT = 0.001  # the price of a shift of 1
-SEED_PROFILES, N_SEEDS = 40, 12
+N_SEEDS = 12  # runs of profiles, the best of which starts the shifting
+SEED_PROFILES = 40  # the shortest such run
+
+N_NEXT = 3  # the following profiles that each one is compared with
+ALIKE = 3  # the greatest offset at which two profiles agree
+AGREEMENT_Z = 4.0  # standard errors by which they must agree more than by chance
+PEAK_WIDTH = 1.5
+VALLEY = 12  # within which the count must fall, on both sides of a layer
+LEAST_APART = 5  # between two layers
+TOLERANCE = 4  # between a step and its layer
+# A layer holds this share of the profiles more than the salinities beside it do.
+LEAST_SHARE = 0.015
+LEAST_Z = 3.0  # standard errors in that excess, for a widespread layer
+RARE_Z = 4.2  # the same for the rarest layers
+WIDESPREAD = 0.15  # the share from which a layer is widespread
+# From 0 by chance to 1 if every step lies on a layer: the least fit that is labelled.
+LEAST_FIT = 0.16
+FIT_WIDTH = 2.0
+AROUND = 10  # the width over which that chance is taken
+NEIGHBOURS_WORTH = 10  # steps that the neighbours count as, in judging a profile's fit
+# Two peaks are one layer that has drifted if few profiles hold both and they are close.
+SELDOM = 0.1  # of the profiles that hold the rarer one
+DRIFT_SHARE = 0.6  # of the jump across the interfaces beside them
+STRAY_SHARE = 0.45  # of that jump, that a single step may lie from its layer
 
 
 @dataclass(frozen=True)
-class Axis:
+class StepAxis:
     """Evenly spaced salinities, on which steps are counted."""
 
     low: float
     n_blocks: int
 
     @classmethod
-    def around(cls, salinity: np.ndarray) -> "Axis":
-        """One with room for any shift of `salinity`."""
+    def around(cls, salinity: np.ndarray) -> "StepAxis":
+        """An axis with room for any shift of `salinity`."""
         low = (salinity.min() // BLOCK - 2) * BLOCK
         return cls(low, int((salinity.max() - low) // BLOCK) + 3)
 
     @cached_property
     def values(self) -> np.ndarray:
-        return (
-            self.low + np.arange(self.n_blocks * BLOCK * BINS_PER_UNIT) / BINS_PER_UNIT
-        )
+        n_bins = self.n_blocks * BLOCK * BINS_PER_UNIT
+        return self.low + np.arange(n_bins) / BINS_PER_UNIT
 
     def bins(self, salinity: np.ndarray) -> np.ndarray:
         return np.round((salinity - self.low) * BINS_PER_UNIT).astype(np.int64)
@@ -93,50 +117,50 @@ class Axis:
 
 
 def smoothed(curves: np.ndarray, width: float) -> np.ndarray:
-    """Curves on an `Axis`, averaged under a bell of that standard deviation."""
+    """Curves on an `StepAxis`, averaged under a bell of that standard deviation."""
     from scipy.ndimage import gaussian_filter1d
 
     return gaussian_filter1d(curves * 1.0, width * BINS_PER_UNIT)
 
 
-def profiles_of(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _profiles_of(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Each step's profile, numbered in order, and each profile's way of casting."""
     _, first, profile = np.unique(rows["place"], return_index=True, return_inverse=True)
     return profile, rows["way"].to_numpy()[first]
 
 
-def among_neighbours(values: np.ndarray, way: np.ndarray) -> np.ndarray:
+def _among_neighbours(values: np.ndarray, way: np.ndarray) -> np.ndarray:
     """For each profile, a weighted sum over its like neighbours, but not itself."""
     from scipy.ndimage import convolve1d
 
     apart = np.abs(np.arange(-NEIGHBOURS, NEIGHBOURS + 1))
     weights = (apart > 0) / np.maximum(apart, 1)
     sums = np.empty(values.shape)
-    for each in np.unique(way):
-        alike = way == each
+    for one_way in np.unique(way):
+        alike = way == one_way
         sums[alike] = convolve1d(values[alike] * 1.0, weights, axis=0, mode="constant")
     return sums
 
 
-def shifted(rows: pd.DataFrame) -> np.ndarray:
+def shifted_salinities(rows: pd.DataFrame) -> np.ndarray:
     """The salinities of one instrument's steps, each moved by its profile's shift.
 
     That shift is what suits the profile's neighbours in time that were cast the same
     way. What suits the profile itself would line up any profiles, even unrelated ones.
     """
-    salinity, (profile, way) = rows["salinity"].to_numpy(), profiles_of(rows)
-    axis = Axis.around(salinity)
+    salinity, (profile, way) = rows["salinity"].to_numpy(), _profiles_of(rows)
+    axis = StepAxis.around(salinity)
     others = salinity[_seed(axis, salinity, profile, way)]
     for width in WIDTHS:
         contrast = axis.contrast(axis.counts(others, width))
-        scores = among_neighbours(axis.scores(salinity, profile, contrast), way)
+        scores = _among_neighbours(axis.scores(salinity, profile, contrast), way)
         shifts = axis.best_shifts(scores)
         others = salinity - axis.at_steps(shifts - shifts.mean(0), salinity, profile)
     return others
 
 
 def _seed(
-    axis: Axis, salinity: np.ndarray, profile: np.ndarray, way: np.ndarray
+    axis: StepAxis, salinity: np.ndarray, profile: np.ndarray, way: np.ndarray
 ) -> np.ndarray:
     """The steps of the run of like profiles that agree the best as they stand."""
 
@@ -147,32 +171,11 @@ def _seed(
     middles = np.unique(np.linspace(0, len(way), N_SEEDS).astype(int))
     reach = max(SEED_PROFILES, len(way) // N_SEEDS) // 2
     runs = (
-        (way[profile] == each) & (np.abs(profile - middle) <= reach)
-        for each in np.unique(way)
+        (way[profile] == one_way) & (np.abs(profile - middle) <= reach)
+        for one_way in np.unique(way)
         for middle in middles
     )
     return max(runs, key=agreement)
-
-
-# This many next profiles must lie this close, by this many standard errors over chance.
-N_NEXT, ALIKE, AGREEMENT_Z = 3, 3, 4.0
-PEAK_WIDTH = 1.5
-VALLEY = 12  # within which the count must fall, on both sides of a layer
-LEAST_APART = 5  # between two layers
-TOLERANCE = 4  # between a step and its layer
-# A layer holds this share of the profiles more than the salinities beside it do...
-LEAST_SHARE = 0.015
-# ...and that excess is this many standard errors: more, the rarer the layer.
-LEAST_Z, RARE_Z, WIDESPREAD = 3.0, 4.2, 0.15
-# From 0 by chance to 1 if every step lies on a layer: the least fit that is labelled.
-LEAST_FIT = 0.16
-FIT_WIDTH = 2.0
-AROUND = 10  # the width over which that chance is taken
-NEIGHBOURS_WORTH = 10  # steps, beside a profile's own, in judging its fit
-# Two peaks are one layer that has drifted if under this share of profiles hold both,
-# and they are closer than this share of the interfaces beside them.
-SELDOM, DRIFT_SHARE = 0.1, 0.6
-STRAY_SHARE = 0.45  # of those interfaces, that a single step may lie from its layer
 
 
 class Coverage(NamedTuple):
@@ -184,19 +187,19 @@ class Coverage(NamedTuple):
 
     @classmethod
     def of(cls, profiles: Profiles, casts: Casts) -> Self:
-        low, high = (each[casts.in_order] for each in salinity_ends(profiles))
+        low, high = (ends[casts.in_order] for ends in salinity_ends(profiles))
         return cls(
             low / casts.unit, high / casts.unit, casts.instrument[casts.in_order]
         )
 
     def by(self, rows: pd.DataFrame) -> "Coverage":
-        """That of the instruments which have any of the steps."""
-        is_own = np.isin(self.instrument, rows["instrument"].unique())
-        return Coverage(*(each[is_own] for each in self))
+        """The coverage of the instruments that have any of the steps."""
+        is_present = np.isin(self.instrument, rows["instrument"].unique())
+        return Coverage(*(column[is_present] for column in self))
 
     def at(self, salinity: np.ndarray) -> np.ndarray:
         """How many profiles pass through each salinity."""
-        begun, ended = (np.sort(each).searchsorted(salinity) for each in self[:2])
+        begun, ended = (np.sort(ends).searchsorted(salinity) for ends in self[:2])
         return begun - ended
 
 
@@ -223,8 +226,8 @@ def find_peaks(
     """The salinities at which many more profiles have a step than do nearby."""
     from scipy import signal
 
-    axis = Axis.around(shifted := rows["shifted"].to_numpy())
-    counts = axis.counts(shifted, PEAK_WIDTH)
+    axis = StepAxis.around(positions := rows["shifted"].to_numpy())
+    counts = axis.counts(positions, PEAK_WIDTH)
     peaks = signal.find_peaks(counts, 1, distance=LEAST_APART * BINS_PER_UNIT)[0]
     peaks = peaks[counts[peaks] >= LEAST_Z**2 / 2]  # as no lower one could pass
     excess = signal.peak_prominences(counts, peaks, 2 * VALLEY * BINS_PER_UNIT + 1)[0]
@@ -240,9 +243,9 @@ def find_crowds(
     """The salinities at which many profiles have a step, sharp peaks or not."""
     from scipy import signal
 
-    axis = Axis.around(shifted := rows["shifted"].to_numpy())
+    axis = StepAxis.around(positions := rows["shifted"].to_numpy())
     least = least_share * np.maximum(coverage.at(axis.values), 1)
-    counts = axis.counts(shifted, FIT_WIDTH)
+    counts = axis.counts(positions, FIT_WIDTH)
     crowds = signal.find_peaks(counts, least, distance=2 * TOLERANCE * BINS_PER_UNIT)
     return axis.values[crowds[0]]
 
@@ -263,7 +266,7 @@ def layers_at(peaks: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
     # What is left of a peak that lay mostly in profiles that do not fit is no layer.
     is_held &= (np.bincount(peak, is_held) >= np.bincount(peak, is_near) / 2)[peak]
     is_held |= fits & _have_strayed(peaks, rows, is_held)
-    layer = merged(peaks, rows, np.where(is_held, peak, NOISE))
+    layer = merge_drifted(peaks, rows, np.where(is_held, peak, NOISE))
     return np.where(_is_thickest_run(rows, layer), layer, NOISE)
 
 
@@ -272,19 +275,21 @@ def _fits(peaks: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
 
     Half of any steps lie near one by chance, as where the staircase has broken up.
     """
-    axis = Axis.around(salinity := rows["shifted"].to_numpy())
+    axis = StepAxis.around(salinity := rows["shifted"].to_numpy())
     apart = axis.values - peaks[nearest(peaks, axis.values)]
     closeness, at = np.exp(-0.5 * (apart / FIT_WIDTH) ** 2), axis.bins(salinity)
     chance = smoothed(closeness, AROUND)[at]
     is_judged = chance > 0.05  # steps far from every peak say nothing
     gain, room = (closeness[at] - chance) * is_judged, (1 - chance) * is_judged
-    profile, way = profiles_of(rows)
-    own_gain, own_room = (np.bincount(profile, each) for each in (gain, room))
-    their_gain, their_room = (among_neighbours(it, way) for it in (own_gain, own_room))
-    theirs = their_gain / (their_room + 1)
-    fit = (own_gain + NEIGHBOURS_WORTH * theirs) / (own_room + NEIGHBOURS_WORTH)
+    profile, way = _profiles_of(rows)
+    profile_gain, profile_room = np.bincount(profile, gain), np.bincount(profile, room)
+    nearby_gain = _among_neighbours(profile_gain, way)
+    nearby_room = _among_neighbours(profile_room, way)
+    nearby_fit = nearby_gain / (nearby_room + 1)
+    fit = profile_gain + NEIGHBOURS_WORTH * nearby_fit
+    fit /= profile_room + NEIGHBOURS_WORTH
     # Among neighbours that do not fit, one that does is lucky.
-    is_lucky = (their_room > own_room) & (theirs < LEAST_FIT / 2)
+    is_lucky = (nearby_room > profile_room) & (nearby_fit < LEAST_FIT / 2)
     # An instrument's steps must also, as a whole, lie on them beyond doubt.
     instrument = pd.factorize(rows["instrument"])[0]
     error = np.sqrt(np.bincount(instrument, gain**2))
@@ -310,14 +315,17 @@ def _have_strayed(
     ).to_numpy()
 
 
-def merged(peaks: np.ndarray, rows: pd.DataFrame, layer: np.ndarray) -> np.ndarray:
+def merge_drifted(
+    peaks: np.ndarray, rows: pd.DataFrame, layer: np.ndarray
+) -> np.ndarray:
     """Join close peaks that profiles hold in turn: they are one layer that drifted."""
     place, numbers = rows["place"].to_numpy(), np.arange(len(peaks))
+    thickness = rows["thickness"]
     for upper in np.flatnonzero(np.diff(peaks) < REACH):
         one, other = layer == upper, layer == upper + 1
         n_both = np.isin(place[one], place[other]).sum()
         if n_both < SELDOM * min(one.sum(), other.sum()):
-            thin, thick = sorted(rows["thickness"][it].median() for it in (one, other))
+            thin, thick = sorted(thickness[held].median() for held in (one, other))
             drift = peaks[upper + 1] - peaks[numbers[upper]]
             jump = rows["least_jump"][one | other].median()
             if drift < DRIFT_SHARE * jump and thick < 2 * thin:

@@ -1,6 +1,6 @@
-"""The tables that are made from labels, of either route.
+"""The tables of steps, and of the layers of either route.
 
-by_profile.py   joins labels to their profiles, and measures each layer in each profile
+by_profile.py   joins labels to profiles, and measures each step or layer in each
 summary.py      gives a row for each layer, with its lateral density ratios
 trends.py       fits each layer's change per year, across deployments
 """

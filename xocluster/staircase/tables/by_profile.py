@@ -1,6 +1,7 @@
-"""Labels joined again to the profiles that they describe."""
+"""Labels joined to their profiles, and the tables of steps and layers by profile."""
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Names
+from xocluster.cf import QUANTITIES, Names
 from xocluster.geometry import Profiles
 from xocluster.parallel import require_memory
 from xocluster.results import (
@@ -19,23 +20,38 @@ from xocluster.results import (
     GivenLabels,
     as_dataset,
     cluster_coordinate,
+    described,
+    provenance,
     take_labels,
 )
 from xocluster.staircase.anomaly import GAP_SHARE, Points, smooth
-from xocluster.staircase.hydrography import SALINITY, TEMPERATURE, read_hydrography
+from xocluster.staircase.hydrography import (
+    SALINITY,
+    STATE,
+    TEMPERATURE,
+    read_hydrography,
+    report_left_out,
+)
 from xocluster.staircase.layers.casts import Casts, as_up_casts_see, describe_casts
 from xocluster.staircase.options import METHOD, Options
-from xocluster.staircase.steps import (
-    Steps,
-    coordinates,
-    find_steps,
-    interfaces,
-    on_profiles,
-)
+from xocluster.staircase.steps import Steps, find_steps, interfaces
 
 # Water between two samples of a layer is part of it, if this close to their salinity.
 SAME_SALINITY = 0.005
 MASKED = -3  # stands for a label that the user made NaN, which may have been any
+# The long name and units of each column that is no measured quantity.
+COLUMNS = {
+    "n_points": ("points in the layer", "1"),
+    "top": ("pressure at the top", "dbar"),
+    "bottom": ("pressure at the bottom", "dbar"),
+    "thickness": ("layer thickness", "dbar"),
+    "interface_thickness": ("thickness of the interface below", "dbar"),
+    "temperature_step": ("Conservative Temperature, layer below minus this", "K"),
+    "salinity_step": ("practical salinity, layer below minus this", "1"),
+    "density_ratio": ("βΔS/αΔΘ across the interface below", "1"),
+    "turner_angle": ("Turner angle of the interface below", "degree"),
+    "heat_flux": ("upward heat flux through the diffusive interface below", "W m-2"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +62,7 @@ class Layers:
     profiles: Profiles
     labels: np.ndarray
     options: Options
-    given: GivenLabels
+    source: GivenLabels  # the labels as the caller passed them
 
     @cached_property
     def inside(self) -> np.ndarray:
@@ -55,8 +71,12 @@ class Layers:
 
     @cached_property
     def clusters(self) -> np.ndarray:
-        """The layers' numbers, which selecting or matching may have left gaps in."""
+        """The layers' numbers. Selecting or matching may have left gaps in them."""
         return np.unique(self.labels[self.inside])
+
+    @property
+    def coordinate(self) -> xr.Variable:
+        return cluster_coordinate(self.clusters, "staircase layer")
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -82,7 +102,7 @@ class Layers:
 
     @cached_property
     def casts(self) -> Casts:
-        return describe_casts(self.ds, self.steps, self.given.names)
+        return describe_casts(self.ds, self.steps, self.source.names)
 
     @cached_property
     def is_trusted(self) -> np.ndarray:
@@ -94,7 +114,7 @@ class Layers:
 
     def rises(self) -> np.ndarray:
         """Whether salinity rises through each layer's staircase; 1 if unknown."""
-        stated = np.atleast_1d(self.given.array.attrs.get(RISING_ATTRIBUTE, []))
+        stated = np.atleast_1d(self.source.array.attrs.get(RISING_ATTRIBUTE, []))
         if self.clusters.max(initial=-1) >= len(stated):
             return np.ones(len(self.clusters))
         return stated[self.clusters]
@@ -104,7 +124,7 @@ class Layers:
         return self.profiles[quantity][self.inside]
 
     def grouped(self, quantity: str) -> Any:
-        """pandas' groups, by layer, of a quantity."""
+        """A quantity's samples as pandas groups, one for each layer."""
         chosen = self.is_trusted if quantity == SALINITY else slice(None)
         return pd.Series(self.values(quantity)[chosen]).groupby(self.columns[chosen])
 
@@ -153,7 +173,7 @@ class Layers:
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """A sample stands for the water halfway to the next, short of a gap."""
+        """Each sample's top and bottom: halfway to the next, unless that is a gap."""
         pressure = self.profiles["pressure"]
         spacing = np.diff(pressure)
         is_joined = np.diff(self.profiles.owners) == 0
@@ -171,14 +191,14 @@ class Layers:
     def profile_extent(self) -> dict[str, np.ndarray]:
         """The top, bottom and thickness on (profile, layer); NaN where it is absent.
 
-        They depend on a layer's own labels alone, so masking others changes nothing.
+        They depend only on that layer's labels, so masking others changes nothing.
         """
         (top, bottom), (first, last) = self._edges, self.profile_ends
         order = np.argsort(self._cells, kind="stable")
         upper, lower = self.inside[order[:-1]], self.inside[order[1:]]
-        breaks = np.flatnonzero(
-            (np.diff(self._cells[order]) == 0) & (lower > upper + 1)
-        )
+        # A break is a stretch of other samples between two of one layer.
+        is_same_layer = np.diff(self._cells[order]) == 0
+        breaks = np.flatnonzero(is_same_layer & (lower > upper + 1))
         upper, lower = upper[breaks], lower[breaks]
 
         def between(values: np.ndarray) -> np.ndarray:
@@ -199,40 +219,80 @@ class Layers:
 
 def join_layers(ds: xr.Dataset, labels: object, names: Names | None) -> Layers:
     """Read the variables that made `labels`, and put the labels beside them."""
-    given = take_labels(METHOD, ds, labels, names)
-    profiles, used = read_hydrography(ds, given.names)
-    known = (
-        replace(given, array=given.array.fillna(MASKED))
-        if given.array.dtype.kind == "f"
-        else given
-    )
-    values = known.on(ds, profiles.sample_sizes)
+    source = take_labels(METHOD, ds, labels, names)
+    profiles, used = read_hydrography(ds, source.names)
+    if source.array.dtype.kind == "f":
+        source = replace(source, array=source.array.fillna(MASKED))
+    values = source.on(ds, profiles.sample_sizes)
     profiles.tally(values >= 0).report(what="labelled samples")
-    of_casts = {
-        key: str(np.ravel(given.names[key])[0])
-        for key in ("platform", "direction")
-        if key in given.names
-    }
-    given = replace(given, names=used | of_casts)
-    options = Options.among(given.parameters)
-    return Layers(ds, profiles, profiles.gather(values), options, given)
+    for key in ("platform", "direction"):
+        if key in source.names:
+            used[key] = str(np.ravel(source.names[key])[0])
+    options = Options.of_labels(source.parameters)
+    source = replace(source, names=used)
+    return Layers(ds, profiles, profiles.gather(values), options, source)
 
 
-def by_profile(layers: Layers) -> xr.Dataset:
-    """The table on the profiles' own dimensions and `cluster`."""
-    own = {q: layers.profile_means(q) for q in ("pressure", TEMPERATURE, SALINITY)}
-    own |= {"n_points": layers.profile_counts, **layers.profile_extent()}
-    below, exists = _next_layer_down(layers, own["pressure"])
-    lower = {name: np.take_along_axis(own[name], below, 1) for name in own}
-    own |= interfaces(own, lower, exists)
-    table = on_profiles(layers.profiles, "cluster", own)
-    coords = coordinates(layers.profiles) | {
-        "cluster": cluster_coordinate(layers.clusters, "staircase layer")
-    }
-    if layers.are_steps:
-        coords |= layers.casts.coordinates(layers.profiles)
-    title = "Staircase layers by profile"
-    return as_dataset(table, coords, title, layers.given.provenance())
+def step_table(ds: xr.Dataset, names: Names | None) -> xr.Dataset:
+    """The table of each profile's steps, on the profiles' dimensions and `step`."""
+    profiles, used = read_hydrography(ds, names)
+    steps = find_steps(profiles)
+    report_left_out(profiles, None, None, steps.left_out())
+    casts = describe_casts(ds, steps, names)
+    top, bottom = steps["top"], steps["bottom"]
+    columns = {"top": top, "bottom": bottom, "thickness": bottom - top}
+    columns |= {quantity: steps.means(profiles[quantity]) for quantity in STATE}
+    lower = {name: np.roll(values, -1) for name, values in columns.items()}
+    columns |= interfaces(columns, lower, steps["is_linked"])
+
+    shape = (len(columns), len(profiles), np.diff(steps.starts).max(initial=0))
+    require_memory(8 * math.prod(shape), "The steps", "Select fewer profiles")
+    padded, place = np.full(shape, np.nan), steps.rows.groupby("profile").cumcount()
+    padded[:, steps["profile"], place] = list(columns.values())
+    numbers = np.arange(shape[-1], dtype=np.int32)
+    step = described("step", numbers, "step, counted from the top", "")
+    columns = dict(zip(columns, padded, strict=True))
+    variables, coords = _on_profiles(profiles, casts, step, columns)
+    attrs = provenance(names=used | casts.names)
+    return as_dataset(variables, coords, "Staircase steps", attrs)
+
+
+def layer_table(layers: Layers) -> xr.Dataset:
+    """The table of each profile's layers, on the profiles' dimensions and `cluster`."""
+    columns = {quantity: layers.profile_means(quantity) for quantity in STATE}
+    columns |= {"n_points": layers.profile_counts, **layers.profile_extent()}
+    below, exists = _next_layer_down(layers, columns["pressure"])
+    lower = {name: np.take_along_axis(columns[name], below, 1) for name in columns}
+    columns |= interfaces(columns, lower, exists)
+    casts = layers.casts if layers.are_steps else None
+    variables, coords = _on_profiles(layers.profiles, casts, layers.coordinate, columns)
+    attrs = layers.source.provenance()
+    return as_dataset(variables, coords, "Staircase layers by profile", attrs)
+
+
+def _on_profiles(
+    profiles: Profiles,
+    casts: Casts | None,
+    along: xr.Variable,
+    columns: Mapping[str, np.ndarray],
+) -> tuple[dict[str, xr.Variable], dict[Hashable, xr.Variable]]:
+    """A table's variables and coordinates, from `columns` on (profile, `along`)."""
+    dims, shape = tuple(profiles.profile_sizes), tuple(profiles.profile_sizes.values())
+    variables = {}
+    for name, values in columns.items():
+        array = (*dims, *along.dims), values.reshape(shape + along.shape)
+        variables[name] = (
+            described(*array, *COLUMNS[name])
+            if name in COLUMNS
+            else xr.Variable(*array, QUANTITIES[name].attrs)
+        )
+    reserved = {*COLUMNS, *STATE, "step"}
+    coords = {k: v for k, v in profiles.profile_coords.items() if k not in reserved}
+    if casts is not None:
+        meaning = "whether the profile is known to have been cast downward"
+        is_down = casts.is_down.reshape(shape)
+        coords["is_down_cast"] = described(dims, is_down, meaning, "")
+    return variables, coords | {along.dims[0]: along}
 
 
 def _next_layer_down(
@@ -240,7 +300,7 @@ def _next_layer_down(
 ) -> tuple[np.ndarray, np.ndarray]:
     """On (profile, layer): the next layer down, and whether one interface leads there.
 
-    Across a step that has no label there are two, whose sum is not reported.
+    Two interfaces lead across a step that has no label, and neither is reported.
     """
     downward = np.argsort(pressure, axis=1, kind="stable")  # absent layers last
     below = np.empty_like(downward)
@@ -260,10 +320,12 @@ def _next_layer_down(
 def _ranks(layers: Layers) -> np.ndarray:
     """Each layer's place by salinity, among all that were found, masked ones too."""
     order = np.argsort(layers.means(SALINITY), kind="stable")
-    found = np.atleast_1d(layers.given.array.attrs.get(SALINITY_ATTRIBUTE, []))
-    # Without that attribute, numbers that run in order show by their gaps what is gone.
+    stated = np.atleast_1d(layers.source.array.attrs.get(SALINITY_ATTRIBUTE, []))
+    # Without stated salinities, gaps in numbers that run in order show masked layers.
     choices = [layers.clusters, -layers.clusters]
-    if layers.clusters.max(initial=-1) < len(found):
-        choices.insert(0, np.argsort(np.argsort(found, kind="stable"))[layers.clusters])
+    if layers.clusters.max(initial=-1) < len(stated):
+        choices.insert(
+            0, np.argsort(np.argsort(stated, kind="stable"))[layers.clusters]
+        )
     fitting = (ranks for ranks in choices if (np.diff(ranks[order]) > 0).all())
     return next(fitting, np.argsort(order))

@@ -8,74 +8,61 @@ import xarray as xr
 from xocluster.cf import MOST_LEFT_OUT, QUANTITIES, Tally, in_seconds
 from xocluster.errors import InputError, warn
 from xocluster.geometry import unit_vectors
-from xocluster.results import as_dataset, cluster_coordinate, described
-from xocluster.staircase.hydrography import SALINITY, TEMPERATURE
+from xocluster.results import as_dataset, described, with_limits
+from xocluster.staircase.hydrography import SALINITY, STATE, TEMPERATURE
 from xocluster.staircase.steps import GRAVITY, HEAT_CAPACITY
 from xocluster.staircase.tables.by_profile import Layers
+from xocluster.stats import Estimate, jackknife_margin
 
 SECONDS_PER_YEAR = 365.25 * 86_400
 PASCALS_PER_DBAR = 1e4
 LEAST_DEPLOYMENTS = 3
-FOR_A_QUADRATIC = 8  # deployments: its six terms, time, and one to spare
+LEAST_FOR_QUADRATIC = 8  # deployments: its six terms, time, and one to spare
 # Of the spread in time that place leaves, this share must lie between deployments.
 LEAST_BETWEEN = 0.5
-CONFIDENCE = 0.95
-# Profiles of one deployment share its errors, so many count little more than this.
+# A deployment's profiles share its errors, so they count as at most this many.
 INDEPENDENT_PROFILES = 10
 UNITS = {"pressure": "dbar", TEMPERATURE: "K", SALINITY: "1", "thickness": "dbar"}
 
 
 def trends(layers: Layers, degree: int | None) -> xr.Dataset:
     """The table along `cluster`."""
-    casts = layers.casts
     years, places = _years(layers), _places(layers, degree != 0)
     is_used = _fitted(layers, ~np.isnan(years + places.sum(axis=1)))
-    values = [layers.profile_means(name) for name in UNITS if name != "thickness"]
-    values.append(layers.profile_extent()["thickness"])
-    slopes, errors = np.full((2, len(UNITS), len(layers.clusters)), np.nan)
+    values = [*map(layers.profile_means, STATE), layers.profile_extent()["thickness"]]
+    slopes, margins = np.full((2, len(UNITS), len(layers.clusters)), np.nan)
     n_deployments, thickness = np.zeros((2, len(layers.clusters)))
-    for column, own in enumerate(is_used.T):
-        deployment = np.unique(casts.instrument[own], return_inverse=True)[1]
+    for column, rows in enumerate(is_used.T):
+        deployment = np.unique(layers.casts.instrument[rows], return_inverse=True)[1]
         n_deployments[column] = n = deployment.max(initial=-1) + 1
         if n >= LEAST_DEPLOYMENTS:
-            series = np.column_stack([each[own, column] for each in values])
-            power = degree if degree is not None else 2 if n >= FOR_A_QUADRATIC else 1
-            terms = _polynomial(places[own], power)
-            fit = _fit(terms, years[own], series, deployment)
-            slopes[:, column], errors[:, column] = fit
+            series = np.column_stack([means[rows, column] for means in values])
+            usual = 2 if n >= LEAST_FOR_QUADRATIC else 1
+            terms = _polynomial(places[rows], usual if degree is None else degree)
+            fit = _fit(terms, years[rows], series, deployment)
+            slopes[:, column], margins[:, column] = fit
             thickness[column] = series[:, -1].mean()
-    if slopes.size and np.isnan(slopes).all():
-        raise InputError(_no_trends(int(n_deployments.max(initial=0))))
-    is_held = n_deployments >= LEAST_DEPLOYMENTS
-    if (n_lost := np.isnan(slopes[0, is_held]).sum()) > MOST_LEFT_OUT * is_held.sum():
-        warn(
-            f"Left out {n_lost} of the {is_held.sum()} layers that enough deployments "
-            "hold: where those were explains when they were. Add deployments."
-        )
+    _report_unknown(np.isnan(slopes), n_deployments)
 
     table: dict[str, xr.Variable] = {}
-    for name, slope, error in zip(UNITS, slopes, errors, strict=True):
+    for name, slope, margin in zip(UNITS, slopes, margins, strict=True):
         what = QUANTITIES[name].long_name if name in QUANTITIES else name
         units = f"{UNITS[name]} year-1".removeprefix("1 ")
-        table |= _with_error(name, slope, error, f"change per year in {what}", units)
+        rate = Estimate.within(slope, margin)
+        table |= with_limits(name, "cluster", rate, f"change per year in {what}", units)
     # A dbar of water has the same mass whatever its density.
     watts = thickness * PASCALS_PER_DBAR / GRAVITY * HEAT_CAPACITY / SECONDS_PER_YEAR
-    warming = list(UNITS).index(TEMPERATURE)
-    heat, error = slopes[warming] * watts, errors[warming] * watts
-    table |= _with_error(
-        "heat_stored", heat, error, "heat stored in the layer", "W m-2"
-    )
-    counts = {"n_deployments": n_deployments, "n_profiles": is_used.sum(axis=0)}
-    for name, count in counts.items():
-        table[name] = described("cluster", count.astype(np.int32), f"{name[2:]} fitted")
-    coords = {
-        "cluster": cluster_coordinate(layers.clusters, "staircase layer"),
-        "layer_salinity": xr.Variable(
-            "cluster", layers.means(SALINITY), QUANTITIES[SALINITY].attrs
-        ),
-    }
-    names = dict(layers.given.names) | casts.names
-    attrs = layers.given.provenance(degree=degree, names=names)
+    warming = STATE.index(TEMPERATURE)
+    heat = Estimate.within(slopes[warming] * watts, margins[warming] * watts)
+    long_name = "heat stored in the layer"
+    table |= with_limits("heat_stored", "cluster", heat, long_name, "W m-2")
+    counts = {"deployments": n_deployments, "profiles": is_used.sum(axis=0)}
+    for what, n in counts.items():
+        table[f"n_{what}"] = described("cluster", n.astype(np.int32), f"{what} fitted")
+    salinity = ("cluster", layers.means(SALINITY), QUANTITIES[SALINITY].attrs)
+    coords = {"cluster": layers.coordinate, "layer_salinity": xr.Variable(*salinity)}
+    names = {**layers.source.names, **layers.casts.names}
+    attrs = layers.source.provenance(degree=degree, names=names)
     return as_dataset(table, coords, "Trends of staircase layers", attrs)
 
 
@@ -90,29 +77,27 @@ def _fitted(layers: Layers, is_known: np.ndarray) -> np.ndarray:
     return is_held & is_known[:, None]
 
 
-def _no_trends(n_deployments: int) -> str:
-    if n_deployments < LEAST_DEPLOYMENTS:
-        return (
+def _report_unknown(is_unknown: np.ndarray, n_deployments: np.ndarray) -> None:
+    """Refuse if no trend on (quantity, layer) is known, and warn if many are not."""
+    is_held = n_deployments >= LEAST_DEPLOYMENTS
+    if len(is_held) and not is_held.any():
+        raise InputError(
             f"Trends need a layer in at least {LEAST_DEPLOYMENTS} deployments, to tell "
             "time from place and from a sensor's error, and the most are "
-            f"{n_deployments}. Number them in a 'platform' coordinate, or pass "
-            "names={'platform': ...}."
+            f"{n_deployments.max():.0f}. Number them in a 'platform' coordinate, or "
+            "pass names={'platform': ...}."
         )
-    return (
-        "Where the deployments were explains when they were, so a trend cannot be told "
-        "from a difference between places. Add deployments; or, if the layers differ "
-        "little between these places, pass a lower degree, such as degree=0."
-    )
-
-
-def _with_error(
-    name: str, value: np.ndarray, error: np.ndarray, long_name: str, units: str
-) -> dict[str, xr.Variable]:
-    about = f"half the {CONFIDENCE:.0%} confidence interval of the {long_name}"
-    return {
-        name: described("cluster", value, long_name, units),
-        f"{name}_error": described("cluster", error, about, units),
-    }
+    if len(is_held) and is_unknown.all():
+        raise InputError(
+            "Where the deployments were explains when they were, so a trend cannot be "
+            "told from a difference between places. Add deployments; or, if the layers "
+            "differ little between these places, pass a lower degree, such as degree=0."
+        )
+    if (n_lost := is_unknown[0, is_held].sum()) > MOST_LEFT_OUT * is_held.sum():
+        warn(
+            f"Left out {n_lost} of the {is_held.sum()} layers that enough deployments "
+            "hold: where those were explains when they were. Add deployments."
+        )
 
 
 def _years(layers: Layers) -> np.ndarray:
@@ -137,9 +122,9 @@ def _places(layers: Layers, are_fitted: bool) -> np.ndarray:
 
 
 def _polynomial(places: np.ndarray, degree: int) -> np.ndarray:
-    """Its terms, on the plane that touches the sphere amid the `places`."""
+    """The terms of a polynomial on the plane that touches the sphere amid `places`."""
     plane = np.linalg.svd(places.mean(axis=0, keepdims=True))[2][1:]
-    # At least 60 km, so that a mooring's watch circle is no gradient to extrapolate.
+    # The scale is at least 60 km, so that a mooring's watch circle is not a gradient.
     x, y = plane @ places.T / max(np.abs(plane @ places.T).max(), 0.01)
     powers = product(range(degree + 1), repeat=2)
     return np.column_stack([x**i * y**j for i, j in powers if i + j <= degree])
@@ -148,31 +133,30 @@ def _polynomial(places: np.ndarray, degree: int) -> np.ndarray:
 def _fit(
     terms: np.ndarray, years: np.ndarray, series: np.ndarray, deployment: np.ndarray
 ) -> np.ndarray:
-    """The slope of each series in time, beside the `terms` of place, and its error."""
-    from scipy.stats import t as student
-
-    sizes = np.bincount(deployment)
-    n, k = len(sizes), terms.shape[1]
-    roots = np.sqrt(1 / (sizes + INDEPENDENT_PROFILES))[deployment, None]
+    """Each series' slope in time, fitted with the `terms` of place, and its margin."""
+    sizes, k = np.bincount(deployment), terms.shape[1]
+    root_weights = np.sqrt(1 / (sizes + INDEPENDENT_PROFILES))[deployment, None]
     varying = np.column_stack([years, series])
-    columns = roots * np.column_stack([terms, varying - varying.mean(axis=0)])
+    columns = root_weights * np.column_stack([terms, varying - varying.mean(axis=0)])
+    all_products = columns.T @ columns
 
-    def slopes(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the normal equations; and the fit of time itself to place."""
+    def solve(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes, and the fit of time to place, from the normal equations."""
         inverse = np.linalg.pinv(products[:k, :k], 1e-10, hermitian=True)
         time_by_place = inverse @ products[:k, k]
         beyond = products[k, k:] - time_by_place @ products[:k, k:]
-        is_told = beyond[0] > 1e-9 * products[k, k]
-        return beyond[1:] / (beyond[0] if is_told else np.nan), time_by_place
+        is_separable = beyond[0] > 1e-9 * products[k, k]
+        return beyond[1:] / (beyond[0] if is_separable else np.nan), time_by_place
 
-    whole, time_by_place = slopes(products := columns.T @ columns)
-    # The jackknife: one fit without each deployment.
-    parts = (columns[deployment == each] for each in range(n))
-    others = np.array([slopes(products - own.T @ own)[0] for own in parts])
-    spread = np.sqrt((n - 1) * ((others - whole) ** 2).mean(axis=0))
-    error = student.ppf((1 + CONFIDENCE) / 2, n - 1) * spread
-    # A slope within deployments is the season's or the sensor's, and all share it.
+    def slopes_of(kept: np.ndarray) -> np.ndarray:
+        left_out = columns[~kept]
+        return solve(all_products - left_out.T @ left_out)[0]
+
+    slopes, time_by_place = solve(all_products)
+    margins = jackknife_margin(slopes_of, deployment, centre=slopes)
+    # A slope within deployments may be the season's or the sensor's. All of them would
+    # share it, so the jackknife cannot show that.
     time = columns[:, k] - columns[:, :k] @ time_by_place
     between = (np.bincount(deployment, time) ** 2 / sizes).sum()
-    is_trend = (between > LEAST_BETWEEN * (time @ time)) & ~np.isnan(error)
-    return np.where(is_trend, [whole, error], np.nan)
+    is_trend = (between > LEAST_BETWEEN * (time @ time)) & ~np.isnan(margins)
+    return np.where(is_trend, [slopes, margins], np.nan)
