@@ -8,9 +8,8 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.options import one_of
 from xocluster.results import Accessor
-from xocluster.watermass import dominant, forest, plots
-from xocluster.watermass.change import inventory, sections, trend
-from xocluster.watermass.given import GivenFractions
+from xocluster.watermass import amounts, change, dominant, forest, plots
+from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.omp import estimation, fractions
 from xocluster.watermass.omp.mixing_model import (
     aliases_of,
@@ -596,7 +595,7 @@ class WatermassAccessor(Accessor):
             "late": GivenFractions.of(later),
         }
         periods = {"early": early, "late": late}
-        return sections.change(self._ds, taken, periods, groups, options, names)
+        return change.change(self._ds, taken, periods, groups, options, names)
 
     @METHOD.call
     def inventory(
@@ -635,7 +634,7 @@ class WatermassAccessor(Accessor):
         ('time', 'source')
         """
         taken = GivenFractions.of(self._ds if fractions is None else fractions)
-        return inventory.inventory(self._ds, taken, names)
+        return amounts.inventory(self._ds, taken, names)
 
     @METHOD.call
     def trend(
@@ -681,7 +680,7 @@ class WatermassAccessor(Accessor):
         >>> bool(grid.watermass.trend(volume).slope.sel(water_mass="bottom") > 0)
         True
         """
-        return trend.trend(self._ds if fractions is None else fractions, names)
+        return amounts.trend(self._ds if fractions is None else fractions, names)
 
     @METHOD.call
     def cluster(

@@ -20,8 +20,8 @@ from xocluster.results import (
     provenance,
     take_labels,
 )
+from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import SALINITY, THETA, Samples
-from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.omp.end_members import flag_meanings, name_coordinate
 from xocluster.watermass.options import METHOD
 

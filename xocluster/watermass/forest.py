@@ -25,8 +25,8 @@ from xocluster.results import (
     provenance,
     selectable,
 )
+from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import PerSample, Samples, finished
-from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.omp.end_members import name_coordinate
 from xocluster.watermass.options import MOST_DEPTH, OF_FORESTS, Options
 

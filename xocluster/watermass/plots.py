@@ -22,10 +22,10 @@ from xocluster.plotting import (
     verbatim,
 )
 from xocluster.results import aligned, take_table
-from xocluster.watermass.change.sections import GAP_GROWTH, SURFACE_GAP, TRACK_WIDTH
+from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.change import GAP_GROWTH, SURFACE_GAP, TRACK_WIDTH
 from xocluster.watermass.dominant import Dominance, dominant, join_dominance
 from xocluster.watermass.features import SALINITY, THETA, Samples, quantity_of
-from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.omp.end_members import Members
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from xocluster.cf import QUANTITIES, Finder, Names, calendar_months, two_periods
 from xocluster.errors import InputError, warn
 from xocluster.parallel import computed
 from xocluster.results import described, provenance
+from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import Samples
-from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.omp.end_members import Members
 from xocluster.watermass.omp.mixing_model import read_table
 from xocluster.watermass.options import Options

@@ -12,8 +12,8 @@ from xocluster.cf import QUANTITIES, Names
 from xocluster.errors import InputError, MissingQuantityError, warn
 from xocluster.parallel import checked, stays_lazy
 from xocluster.results import aligned, on_samples, provenance
+from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
-from xocluster.watermass.given import GivenFractions
 from xocluster.watermass.omp.end_members import flag_meanings, name_coordinate
 from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 from xocluster.watermass.options import Options

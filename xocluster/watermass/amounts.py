@@ -1,4 +1,4 @@
-"""Linear trends through time, beside the seasonal cycle."""
+"""Each water mass's thickness in every column, and its volume."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -8,13 +8,106 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Names, Resolver, attribute, find_name, in_years
-from xocluster.errors import InputError
+from xocluster.cf import (
+    MOST_LEFT_OUT,
+    Names,
+    Resolver,
+    Tally,
+    attribute,
+    find_name,
+    in_years,
+)
+from xocluster.errors import InputError, warn
+from xocluster.geometry import find_grid, vertical_dim
 from xocluster.options import block_size
-from xocluster.parallel import counted, require_memory
+from xocluster.parallel import (
+    collected,
+    computed,
+    counted,
+    require_memory,
+    stays_lazy,
+)
 from xocluster.results import described, on_samples, provenance
-from xocluster.watermass.given import GivenFractions
+from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.features import THETA
 from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
+from xocluster.watermass.omp.end_members import name_coordinate
+
+LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
+
+
+def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.Dataset:
+    """Σ f dz and Σ f dV, lazily if either the Dataset or the fractions are."""
+    given = taken.given
+    sizes = {
+        d: ds.sizes[d] for d in given.fraction.dims if d in ds.sizes and d != "source"
+    }
+    taken = taken.streamed()
+    fraction, poor_fit = taken.on(ds, sizes, names)
+    resolver = Resolver(ds, [THETA], taken.names(ds, names), tuple(sizes))
+    grid = find_grid(resolver, THETA if resolver.finder.find(THETA) else None)
+    level = grid and vertical_dim(resolver, grid)
+    if grid is None or level is None or sizes.get(level, 0) < 2:
+        raise InputError(
+            "An inventory needs a grid of latitude and longitude, with two levels or "
+            "more. Call it on the Dataset that holds the depths; from bottles, fit() a "
+            "forest and predict() fractions on a grid."
+        )
+    is_solved = fraction.notnull().any("source")
+    is_counted = is_solved & ~poor_fit
+    is_poor = is_solved & poor_fit
+    is_outside = taken.flag(ds, "outside_training", sizes) & ~is_solved
+    heights = grid.thickness(level).where(is_counted, 0)
+    # A product of float64 and float32 would double the largest array.
+    parts = fraction.fillna(0) * heights.astype(np.result_type(fraction.dtype, "f4"))
+    thickness = parts.sum(level, dtype=np.float64).where(is_counted.any(level))
+    table = {
+        "thickness": described(
+            thickness.dims, thickness.data, "thickness of the water mass", "m"
+        )
+    }
+    if grid.has_areas:
+        volume = (thickness * grid.areas).sum(grid.dims, min_count=1)
+        table["volume"] = described(
+            volume.dims, volume.data, "volume of the water mass", "m3"
+        )
+        missed = grid.thickness(level).where(is_poor | is_outside, 0).sum([level])
+        missed = (missed * grid.areas).sum(grid.dims)
+        table["volume_left_out"] = described(
+            missed.dims, missed.data, "volume that is in no mass's", "m3"
+        )
+    attrs = provenance({"water_masses": taken.masses, "names": resolver.used})
+    coords = {"water_mass": name_coordinate(taken.masses)}
+    result = on_samples(ds, table, "Water-mass inventory", attrs, coords)
+    if stays_lazy():
+        return result
+    lost = {
+        "are poor fits (widen tolerance in fractions)": is_poor,
+        "lie outside the forest's training (predict with extrapolate=True)": is_outside,
+    }
+    counts = computed(
+        {key: each.sum() for key, each in (lost | {"": is_counted}).items()}
+    )
+    n_counted, by_cause = int(counts.pop("")), {k: int(n) for k, n in counts.items()}
+    Tally(n_counted, by_cause).report(what="cells")
+    result = collected(result)
+    if grid.has_areas and sum(by_cause.values()) <= MOST_LEFT_OUT * n_counted:
+        _warn_if_it_matters(result, max(by_cause, key=by_cause.__getitem__))
+    return result
+
+
+def _warn_if_it_matters(result: xr.Dataset, cause: str) -> None:
+    """Few cells can hold much of a small mass, as the shelves do of shelf water."""
+    volumes = result.volume.sum(result.volume_left_out.dims).values
+    missed, total = float(result.volume_left_out.sum()), volumes.sum()
+    is_touched = (volumes > LEAST_SHARE * total) & (missed > MOST_LEFT_OUT * volumes)
+    if is_touched.any():
+        warn(
+            f"Left out {missed / (missed + total):.1%} of the volume, in cells that "
+            f"{cause}. A small mass may lie largely in them, so map where they are; "
+            "see volume_left_out."
+        )
+
 
 LEAST_TIMES, LEAST_YEARS = 5, 2
 BLOCKS_AT_ONCE = 8
