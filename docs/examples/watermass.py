@@ -13,7 +13,7 @@ import xocluster as xoc
 bottles = xoc.samples.bottles()  # synthetic; or xoc.open_table("cruise_hy1.csv")
 bottles = bottles.isel(bottle=(bottles.section == "A") & (bottles.time.dt.year == 2008))
 table = xoc.samples.end_members()  # or a DataFrame, or the path of a CSV file
-print(table.to_dataframe().set_index("water_mass").to_string())
+print(table.drop_vars("water_mass").to_dataframe().to_string())
 
 # %%
 # Each bottle gets a fraction of each end member.
@@ -29,4 +29,4 @@ bottles.watermass.plot(mix, "section", right, water_mass="intermediate")
 # Check the two flags before you use the fractions.
 
 print(f"Poor fits: {mix.poor_fit.mean():.1%}; ambiguous: {mix.ambiguous.mean():.1%}")
-print(mix.fraction.swap_dims(source="water_mass").to_pandas().head().round(2))
+print(mix.fraction.to_pandas().head().round(2))

@@ -45,5 +45,5 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained"
 amounts.volume.sel(water_mass="bottom").plot(ax=left)
 grid.watermass.plot(trend, "trend", right, water_mass="bottom")
 
-by_mass = grid.watermass.trend(amounts.volume).to_dataframe().set_index("water_mass")
+by_mass = grid.watermass.trend(amounts.volume).drop_vars("water_mass").to_dataframe()
 print(by_mass.to_string(float_format="{:.2g}".format))  # m³ a year

@@ -97,6 +97,8 @@ def test_the_input_is_never_changed_and_passes_on_no_attrs_or_packing(method, ds
 def test_results_reload_identical(results, tmp_path):
     for result in results:
         again = reloaded(result, tmp_path)
+        if "cluster_name" in result.xindexes:  # a file keeps one index to a dimension
+            again = again.set_xindex("cluster_name")
         xr.testing.assert_identical(again, result)
 
 

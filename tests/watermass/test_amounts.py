@@ -1,5 +1,7 @@
 """`inventory` and `trend`, against analytic fields and a fit of each series alone."""
 
+import dask.array
+import dask.callbacks
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,7 +144,8 @@ def fitted_alone(one):
     n_free = (n - 8) * (1 - r) / (1 + r)
     covariance = np.linalg.inv(terms[known].T @ terms[known])
     error = np.sqrt(np.nansum(residual**2) / n_free * covariance[0, 0])
-    return fit[0], error, 2 * stats.t.sf(abs(fit[0]) / error, n_free)
+    limits = stats.t.interval(0.95, n_free, fit[0], error)
+    return fit[0], error, 2 * stats.t.sf(abs(fit[0]) / error, n_free), *limits
 
 
 @pytest.mark.parametrize(
@@ -157,14 +160,18 @@ def test_every_figure_is_that_of_the_series_fitted_alone(chunks, tmp_path):
     with in_blocks_of(10):
         found = trend(given.chunk(chunks) if chunks else given)
     expected = [fitted_alone(array[:, cell] - 1e7) for cell in range(5)]
-    assert_allclose(found.to_dataframe(), [*expected, [np.nan] * 3], 1e-6)
+    figures = found[["slope", "error", "p_value", "slope_lower", "slope_upper"]]
+    assert_allclose(figures.to_dataframe(), [*expected, [np.nan] * 5], 1e-6)
+    np.testing.assert_array_equal(found.significant, found.p_value < 0.05)
     assert found.slope.units == found.error.units == "m year-1"
     assert cf_errors(found, tmp_path) == []
 
 
 @pytest.mark.parametrize("memory", [0, 0.3, 0.6, 0.8, 0.9])
 def test_one_series_in_twenty_with_no_trend_seems_to_have_one(memory):
-    assert 0.035 < (trend(series(240, 3000, memory)).p_value < 0.05).mean() < 0.07
+    found = trend(series(240, 3000, memory))
+    assert 0.035 < (found.p_value < 0.05).mean() < 0.07
+    np.testing.assert_array_equal(found.significant, found.p_value < 0.05)
 
 
 def test_a_pure_cycle_and_a_constant_have_no_trend():
@@ -175,6 +182,7 @@ def test_a_pure_cycle_and_a_constant_have_no_trend():
     )
     assert abs(found.slope).max() < 2e-3
     assert found.p_value.min() > 0.3
+    assert not found.significant.any()
 
 
 @pytest.mark.parametrize("form", ["360_day", "noleap", "months", "days", "annual"])
@@ -245,3 +253,47 @@ def test_cells_that_are_left_out_are_measured_and_named_if_they_matter():
     assert_allclose(
         found.volume_left_out, (whole.volume - found.volume).sum("source"), 1e-5
     )
+
+
+def test_cells_outside_the_forests_training_are_left_out_volume():
+    grid = xoc.samples.monthly_grid(n_months=1, resolution=10)
+    is_outside = grid.depth > 3000
+    mix = xr.Dataset(
+        {
+            "fraction": grid.true_fraction.where(~is_outside),
+            "outside_training": is_outside & grid.true_fraction.notnull().all("source"),
+        }
+    )
+    with pytest.warns(xoc.DataWarning, match="outside the forest's training"):
+        found = grid.watermass.inventory(mix)
+    deep = grid.watermass.inventory(grid.true_fraction * is_outside)
+    assert (found.volume_left_out > 0).all()
+    assert_allclose(found.volume_left_out, deep.volume.sum("source"), 1e-5)
+
+
+def test_a_trend_computes_each_chunk_once_and_holds_few():
+    array, reads, held = series(960, 400, 0.5), [], []
+    array[:100, 0] = np.nan  # so that its first value is in a later batch
+    array += 1e7
+
+    def read(block):
+        reads.append(block.size)
+        return block.copy()
+
+    def measure(key, result, graph, state, worker):
+        held.append(sum(getattr(v, "nbytes", 0) for v in state["cache"].values()))
+
+    source = dask.array.zeros(array.shape, chunks=(12, -1))
+    data = source.map_blocks(
+        lambda block, block_id: read(array.values[12 * block_id[0] :][:12]),
+        meta=np.empty((0, 0)),
+    )
+    with (
+        dask.config.set(scheduler="synchronous"),
+        in_blocks_of(400 * 3 // 2),
+        dask.callbacks.Callback(posttask=measure),
+    ):
+        found = trend(array.copy(data=data))
+    assert sum(reads) == array.size
+    assert max(held) < array.nbytes / 3
+    xr.testing.assert_allclose(found, trend(array), rtol=1e-5)

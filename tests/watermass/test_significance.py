@@ -53,6 +53,11 @@ def share(flags, found):
 def test_noise_alone_is_significant_about_one_time_in_twenty(tmp_path):
     found = changed(sailed_twice())
     assert 0.01 < share(found.significant, found) < 0.07
+    assert_allclose(
+        (found.change_lower + found.change_upper) / 2, found.change, atol=1e-15
+    )
+    assert (found.significant == (found.change_lower * found.change_upper > 0)).all()
+    assert "error" not in found
     assert cf_errors(found, tmp_path) == []
     xr.testing.assert_equal(reloaded(found, tmp_path), found)
 
@@ -95,10 +100,12 @@ def test_the_error_is_that_of_the_problem_as_it_was_posed(tmp_path):
         tmp_path,
     )
     found = ds.watermass.change(mix, **PERIODS)
-    assert found.error.sel(water_mass="mode").max() < 2e-4
+    assert (found.change_upper - found.change).sel(water_mass="mode").max() < 2e-4
     assert abs(found.bias).max() < abs(changed(ds).bias).max() / 5
     with pytest.warns(xoc.DataWarning, match="cannot be solved again"):
-        assert "error" not in ds.watermass.change(mix.drop_vars("penalty"), **PERIODS)
+        assert "change_lower" not in ds.watermass.change(
+            mix.drop_vars("penalty"), **PERIODS
+        )
 
 
 def test_fractions_of_unadjusted_bottles_get_no_error_from_adjusted_ones():
@@ -171,11 +178,11 @@ def test_a_change_is_drawn_with_dots_where_it_is_significant():
 def test_a_trend_is_mapped_with_dots_where_it_is_significant():
     grid = xoc.samples.monthly_grid(n_months=30)
     found = grid.watermass.trend(grid.watermass.inventory(grid.true_fraction).thickness)
-    found["p_value"] = found.p_value.where(found.latitude > -50, 0.06)
+    found["significant"] = found.significant & (found.latitude > -50)
     ax = grid.watermass.plot(found, "trend", water_mass="deep")
     own, (mesh, dots) = found.sel(water_mass="deep"), ax.collections
     assert_allclose(mesh.get_array().filled(np.nan), own.slope)
-    north, east = np.nonzero(own.p_value.values < 0.05)
+    north, east = np.nonzero(own.significant.values)
     assert_allclose(dots.get_offsets(), np.c_[own.longitude[east], own.latitude[north]])
     assert mesh.colorbar.ax.get_ylabel() == "Trend in thickness of deep (m year-1)"
 

@@ -71,10 +71,14 @@ def as_dataset(
     result = xr.Dataset(
         *with_whole_stacks(variables, {**(carried or {}), **coords}), attrs
     )
-    for name in result.xindexes:
+    for name, index in result.indexes.items():
         variable = result.variables[name]
         if "_FillValue" not in variable.attrs:
             variable.encoding["_FillValue"] = None
+        if index.inferred_type == "string":
+            # CF's coordinate variables are numbers. Written as characters, names are
+            # one of its labels instead, and xarray still reloads them as an index.
+            variable.encoding = {"dtype": "S1"}
     texts = [name for name, coord in result.coords.items() if coord.dtype.kind == "U"]
     return selectable(result, texts)
 
@@ -84,8 +88,11 @@ def selectable(result: Result, names: Collection[Hashable]) -> Result:
     if int(xr.__version__.partition(".")[0]) < 2026:
         for name in names:
             coord = result[name]
-            # Those releases cannot align a dimension that has two indexes.
-            if coord.ndim == 1 and not coord.xindexes and coord.to_index().is_unique:
+            if coord.ndim != 1 or name in result.xindexes:
+                continue
+            # Two indexes on a dimension align only if they move its rows alike.
+            index, others = coord.to_index(), coord.indexes.values()
+            if index.is_unique and all(map(index.equals, others)):
                 result = result.set_xindex([name])
     return result
 

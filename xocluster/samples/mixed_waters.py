@@ -40,7 +40,8 @@ def _truth(dims: tuple[str, ...], fractions: np.ndarray) -> xr.Variable:
 
 
 def _names() -> dict[str, xr.Variable]:
-    return {"water_mass": xr.Variable("source", MASSES, {"long_name": "water mass"})}
+    names = xr.Variable("source", MASSES, {"long_name": "water mass"})
+    return {"water_mass": names, "source": names}
 
 
 def end_members() -> xr.Dataset:

@@ -1,10 +1,14 @@
 """Water-mass fractions, from optimum multiparameter analysis and random forests.
 
-The paper's steps: ``end_members`` reads a table into ``members``, which ``estimation``
-can complete. ``mixing_options`` sets up the problem that ``omp`` solves for
-``fractions``, from the tracers in ``features``. ``forest_training`` grows the
-``forest`` that carries them to T/S data, for an ``inventory`` and its ``trend``.
-``change`` compares two periods of a section, beside the cruises' ``offsets``.
+The paper's steps, in order:
+    features.py  reads the tracers and predictors from a Dataset
+    omp/         solves each bottle for its fractions of the end members
+    forest.py    learns those fractions, and predicts them from T/S data
+    dominant.py  labels each sample with its greatest mass, and summarises the labels
+    change.py    compares two periods of a section, beside the cruises' offsets
+    amounts.py   adds a grid's fractions up to an inventory, and fits trends
+
+by_name.py makes results combine by name, and takes fractions back for a follow-up.
 """
 
 from xocluster.watermass.accessor import WatermassAccessor

@@ -1,24 +1,25 @@
 """The public methods of ``Dataset.watermass``."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.options import one_of
 from xocluster.results import Accessor
 from xocluster.watermass import amounts, change, dominant, forest, plots
 from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.features import SampleGroups
 from xocluster.watermass.omp import estimation, fractions
-from xocluster.watermass.omp.mixing_model import (
-    aliases_of,
-    mixing_model,
-    read_table,
-    spreads_of,
+from xocluster.watermass.options import (
+    METHOD,
+    Along,
+    EndMemberTable,
+    Options,
+    Period,
+    PlotKind,
+    Redfield,
 )
-from xocluster.watermass.options import METHOD, Options
-from xocluster.watermass.plots import PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,13 +31,14 @@ class WatermassAccessor(Accessor):
 
     The methods that read the Dataset take ``names``, which maps quantities to
     variables. Those that take ``fractions`` take the result of :meth:`fractions`
-    or :meth:`predict` for this Dataset, fresh or reloaded.
+    or :meth:`predict` for this Dataset, fresh or reloaded. Results align by the names
+    of their water masses, which ``source`` and ``water_mass`` both hold.
     """
 
     @METHOD.call
     def end_members(
         self,
-        theta_salinity: Any,
+        theta_salinity: EndMemberTable,
         *,
         neighbours: int = Options.neighbours,
         tracers: Iterable[str] | None = None,
@@ -78,17 +80,16 @@ class WatermassAccessor(Accessor):
         True
         """
         options = Options(neighbours=neighbours, tracers=tracers)
-        pairs = read_table(self._ds, theta_salinity, names)
-        return estimation.complete(self._ds, pairs, options, names)
+        return estimation.complete(self._ds, theta_salinity, options, names)
 
     @METHOD.call
     def fractions(
         self,
         *,
-        end_members: Any,
+        end_members: EndMemberTable,
         weights: Mapping[str, xr.DataArray | float] | None = None,
         standardize: bool = Options.standardize,
-        redfield: Any = "auto",
+        redfield: Redfield | None = Options.redfield,
         mixtures: Sequence[Sequence[str]] | None = None,
         classic: bool = Options.classic,
         penalties: Mapping[str, xr.DataArray | float] | None = None,
@@ -168,13 +169,16 @@ class WatermassAccessor(Accessor):
         True
         """
         options = Options(
-            classic, incomplete, tie_break, tolerance, bounds, standardize
+            standardize=standardize,
+            redfield=redfield,
+            classic=classic,
+            incomplete=incomplete,
+            tie_break=tie_break,
+            tolerance=tolerance,
+            bounds=bounds,
         )
-        mixing, varying = mixing_model(
-            self._ds, options, names, end_members, weights, redfield, mixtures
-        )
-        job = fractions.make_job(
-            self._ds, mixing, varying, penalties, options.incomplete, names
+        job = fractions.posed(
+            self._ds, options, end_members, weights, mixtures, penalties, names
         )
         return fractions.fractions(job, options)
 
@@ -182,20 +186,20 @@ class WatermassAccessor(Accessor):
     def uncertainty(
         self,
         *,
-        end_members: Any,
+        end_members: EndMemberTable,
         spread: Mapping[str, float] | None = None,
         weight_spread: float = Options.weight_spread,
         draws: int = Options.draws,
         weights: Mapping[str, xr.DataArray | float] | None = None,
         standardize: bool = Options.standardize,
-        redfield: Any = "auto",
+        redfield: Redfield | None = Options.redfield,
         mixtures: Sequence[Sequence[str]] | None = None,
         classic: bool = Options.classic,
         penalties: Mapping[str, xr.DataArray | float] | None = None,
         incomplete: bool = Options.incomplete,
         tie_break: float = Options.tie_break,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """The spread of fractions under perturbed end members and weights; lazily.
@@ -203,11 +207,7 @@ class WatermassAccessor(Accessor):
         Parameters
         ----------
         end_members : pandas.DataFrame, xarray.Dataset or path
-            A row for each water mass, with its name and a column for each tracer.
-            Values are in °C and µmol/kg unless a heading says otherwise, as in
-            ``oxygen (ml/l)``. So are those of a variable that has no units. Rows that
-            share a name, or are named ``NAME_0`` and ``NAME_1``, are subtypes of one
-            mass. With a ``sigma0`` column, a sample takes the rows of its density.
+            The table to perturb, as in :meth:`fractions`.
         spread : dict, optional
             By tracer, the standard deviation of the end members' values, in
             standard units. It takes the place of the table's ``_spread`` columns.
@@ -216,26 +216,17 @@ class WatermassAccessor(Accessor):
         draws : int
             How many perturbed problems to solve.
         weights : dict, optional
-            By tracer, a number or a DataArray on the samples. The defaults are 24
-            for temperature and salinity, 7 for oxygen, and 2 for nutrients,
-            alkalinity and carbon. 0 leaves a tracer out.
+            By tracer, the weights to perturb. As in :meth:`fractions`.
         standardize : bool
-            Divide each weight by the end members' standard deviation. With False, as
-            in pyompa, weights multiply the residuals in their own units, and every
-            tracer needs one.
+            Divide each weight by the end members' standard deviation.
         redfield : {"auto", "flexible", "fixed", "omp2", None}, dict or list
-            Remineralization with C:P free from 66 to 209; fixed at 106; with OMP2's
-            ratios; or none. ``"auto"`` is ``"flexible"``, or ``"omp2"`` if `classic`.
-            A dict gives each tracer's change per unit of δ. A list of dicts is a
-            group whose δ share a sign. For up to 4 such groups, give a list of them.
+            The ratios of remineralization, as in :meth:`fractions`. They stay fixed.
         mixtures : list of lists of str, optional
-            The sets of masses that may mix. Each sample takes the one that fits best.
+            The sets of masses that may mix. Each draw takes the one that fits best.
         classic : bool
-            OMP2: δ ≥ 0, and mass is a row with the weight ``weights["mass"]``, by
-            default the greatest of the others.
+            Solve OMP2's problem, as in :meth:`fractions`.
         penalties : dict, optional
-            By water mass, a number or a DataArray p, which adds (p·f)² to the
-            objective for each of its subtypes. ``numpy.inf`` keeps the mass out.
+            By water mass, a number or a DataArray, as in :meth:`fractions`.
         incomplete : bool
             Solve a sample that lacks tracers with those that it has, if two or more.
         tie_break : float
@@ -263,22 +254,19 @@ class WatermassAccessor(Accessor):
         ['fraction_mean', 'fraction_std']
         """
         options = Options(
-            classic,
-            incomplete,
-            tie_break,
             standardize=standardize,
+            redfield=redfield,
+            classic=classic,
+            incomplete=incomplete,
+            tie_break=tie_break,
             weight_spread=weight_spread,
             draws=draws,
             seed=seed,
         )
-        mixing, varying = mixing_model(
-            self._ds, options, names, end_members, weights, redfield, mixtures
+        job = fractions.posed(
+            self._ds, options, end_members, weights, mixtures, penalties, names
         )
-        spreads = spreads_of(mixing, spread, aliases_of(self._ds, names))
-        job = fractions.make_job(
-            self._ds, mixing, varying, penalties, options.incomplete, names
-        )
-        return fractions.uncertainty(job, spreads, options)
+        return fractions.uncertainty(job, spread, options, names)
 
     @METHOD.call
     def fit(
@@ -291,7 +279,7 @@ class WatermassAccessor(Accessor):
         max_depth: int = Options.max_depth,
         poor_fit: bool = Options.poor_fit,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Train a random forest for each shuffled fold that is left out.
@@ -398,7 +386,7 @@ class WatermassAccessor(Accessor):
         max_depth: int = Options.max_depth,
         poor_fit: bool = Options.poor_fit,
         names: Names | None = None,
-        seed: int = 0,
+        seed: int = Options.seed,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test a forest on each group of samples, after training it on the others.
@@ -454,19 +442,24 @@ class WatermassAccessor(Accessor):
             poor_fit=poor_fit,
             seed=seed,
         )
-        taken = GivenFractions.of(fractions)
-        return forest.validate(self._ds, taken, options, groups, names)
+        return forest.validate(
+            self._ds,
+            GivenFractions.of(fractions),
+            options,
+            SampleGroups.of(self._ds, groups),
+            names,
+        )
 
     @METHOD.call
     def drift(
         self,
         fractions: xr.Dataset | xr.DataArray,
         *,
-        early: Any,
-        late: Any,
+        early: Period,
+        late: Period,
         cells: int = Options.cells,
-        fixed: Iterable[str] = (),
-        end_members: Any = None,
+        fixed: Iterable[str] = Options.fixed,
+        end_members: EndMemberTable | None = None,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -487,8 +480,8 @@ class WatermassAccessor(Accessor):
             How many cells to average, from the greatest mean fraction down.
         fixed : list of str
             Water masses that keep their values.
-        end_members : table, optional
-            By default, the one that the fractions go back to.
+        end_members : pandas.DataFrame, xarray.Dataset or path, optional
+            The table to move. By default, the one that made the fractions.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the
@@ -518,8 +511,7 @@ class WatermassAccessor(Accessor):
             self._ds,
             GivenFractions.of(fractions),
             {"early": early, "late": late},
-            Options(cells=cells).cells,
-            [fixed] if isinstance(fixed, str) else list(fixed),
+            Options(cells=cells, fixed=fixed),
             end_members,
             names,
         )
@@ -529,13 +521,13 @@ class WatermassAccessor(Accessor):
         self,
         fractions: xr.Dataset | xr.DataArray,
         *,
-        early: Any,
-        late: Any,
+        early: Period,
+        late: Period,
         groups: xr.DataArray | str | None = None,
         late_fractions: xr.Dataset | xr.DataArray | None = None,
-        along: str = Options.along,
+        along: Along = Options.along,
         resolution: float = Options.resolution,
-        depths: Iterable[float] | None = None,
+        depths: Iterable[float] | None = Options.depths,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -552,8 +544,9 @@ class WatermassAccessor(Accessor):
             The second period, which must not overlap it.
         groups : xarray.DataArray or str, optional
             Each sample's section, if there are several.
-        late_fractions : xarray.Dataset, optional
-            For the late period, such as those from adjusted end members.
+        late_fractions : xarray.Dataset or xarray.DataArray, optional
+            For the late period, such as those from adjusted end members. They must be
+            of the same masses, in any order.
         along : {"latitude", "longitude"}
             The way that the sections run.
         resolution : float
@@ -574,9 +567,10 @@ class WatermassAccessor(Accessor):
             They are NaN where either has no data; poor fits are left out. For the
             result of :meth:`fractions` there are also each ``tracer``'s ``offset``,
             late minus early below 2,000 m; the ``bias`` that those alone would give;
-            the ``error``, which adds twice the noise of measurement to that; and
-            ``significant``, where the change is greater. That is False where there is
-            no change to judge.
+            ``change_lower`` and ``change_upper``, which lie to either side of the
+            change by the size of that bias plus two standard deviations of the noise
+            of measurement; and ``significant``, where those limits exclude zero. That
+            is False where there is no change to judge.
 
         Examples
         --------
@@ -588,14 +582,15 @@ class WatermassAccessor(Accessor):
         ... ).change.dims
         ('group', 'depth', 'latitude', 'source')
         """
-        options = Options(along=along, resolution=resolution, depths=depths)
-        later = fractions if late_fractions is None else late_fractions
-        taken = {
-            "early": GivenFractions.of(fractions),
-            "late": GivenFractions.of(later),
-        }
-        periods = {"early": early, "late": late}
-        return change.change(self._ds, taken, periods, groups, options, names)
+        return change.change(
+            self._ds,
+            GivenFractions.of(fractions),
+            None if late_fractions is None else GivenFractions.of(late_fractions),
+            {"early": early, "late": late},
+            None if groups is None else SampleGroups.of(self._ds, groups),
+            Options(along=along, resolution=resolution, depths=depths),
+            names,
+        )
 
     @METHOD.call
     def inventory(
@@ -609,7 +604,7 @@ class WatermassAccessor(Accessor):
 
         Parameters
         ----------
-        fractions : xarray.Dataset, optional
+        fractions : xarray.Dataset or xarray.DataArray, optional
             By default this Dataset, if it holds them. Poor fits are left out.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
@@ -633,8 +628,8 @@ class WatermassAccessor(Accessor):
         >>> grid.watermass.inventory(grid.true_fraction).volume.dims
         ('time', 'source')
         """
-        taken = GivenFractions.of(self._ds if fractions is None else fractions)
-        return amounts.inventory(self._ds, taken, names)
+        result = self._ds if fractions is None else fractions
+        return amounts.inventory(self._ds, GivenFractions.of(result), names)
 
     @METHOD.call
     def trend(
@@ -663,9 +658,11 @@ class WatermassAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            The ``slope`` per year, its standard ``error``, and its two-sided
-            ``p_value``. Both allow for autocorrelation. They are NaN for a series
-            that lacks over half of its times.
+            The ``slope`` per year; its standard ``error``; its 95% limits,
+            ``slope_lower`` and ``slope_upper``; its two-sided ``p_value``; and
+            ``significant``, where the limits exclude zero, and so p < 0.05. They allow
+            for autocorrelation, and are NaN or False for a series that lacks over half
+            of its times.
 
         Raises
         ------
@@ -690,7 +687,7 @@ class WatermassAccessor(Accessor):
 
         Parameters
         ----------
-        fractions : xarray.Dataset, optional
+        fractions : xarray.Dataset or xarray.DataArray, optional
             By default this Dataset, if it holds them.
 
         Returns
@@ -698,7 +695,8 @@ class WatermassAccessor(Accessor):
         xarray.DataArray
             ``dominant``: 0, 1, … in the order of the end members, which CF's
             ``flag_meanings`` names; −1 for a poor fit, or outside a forest's
-            training; −2 if not solved.
+            training; −2 if not solved. The coordinate ``water_mass_order`` lists the
+            masses too, so that labels joined from different tables are refused.
 
         Examples
         --------
@@ -802,5 +800,4 @@ class WatermassAccessor(Accessor):
         >>> bottles.watermass.plot(bottles.true_fraction, "section").get_ylabel()
         'Depth (m)'
         """
-        one_of("kind", kind, get_args(PlotKind))
         return plots.plot(self._ds, labels, kind, ax, water_mass, tracer, names)

@@ -1,8 +1,8 @@
-"""Each water mass's thickness in every column, and its volume."""
+"""How much of each water mass a grid holds, and linear trends through time."""
 
 import math
-from collections.abc import Hashable, Iterator
-from itertools import pairwise, product
+from collections.abc import Hashable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,30 +21,35 @@ from xocluster.errors import InputError, warn
 from xocluster.geometry import find_grid, vertical_dim
 from xocluster.options import block_size
 from xocluster.parallel import (
+    Output,
     collected,
     computed,
-    counted,
+    map_blocks,
     require_memory,
     stays_lazy,
+    streamed,
 )
-from xocluster.results import described, on_samples, provenance
-from xocluster.watermass.by_name import GivenFractions
+from xocluster.results import described, on_samples, provenance, with_limits
+from xocluster.stats import Estimate
+from xocluster.watermass.by_name import GivenFractions, masses_of, name_coordinates
 from xocluster.watermass.features import THETA
-from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
-from xocluster.watermass.omp.end_members import name_coordinate
+from xocluster.watermass.kernels import regression
 
 LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
+LEAST_TIMES = 5  # that a trend needs
+LEAST_YEARS = 2  # that they must span, to tell a trend from the seasons
+YEARS = (1000, 3000)  # between which plain numbers are years
+BLOCKS_PER_BATCH = 16  # of series that are chunked along time
+SERIES_AT_ONCE = 16_384
 
 
-def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.Dataset:
+def inventory(
+    ds: xr.Dataset, fractions: GivenFractions, names: Names | None
+) -> xr.Dataset:
     """Σ f dz and Σ f dV, lazily if either the Dataset or the fractions are."""
-    given = taken.given
-    sizes = {
-        d: ds.sizes[d] for d in given.fraction.dims if d in ds.sizes and d != "source"
-    }
-    taken = taken.streamed()
-    fraction, poor_fit = taken.on(ds, sizes, names)
-    resolver = Resolver(ds, [THETA], taken.names(ds, names), tuple(sizes))
+    sizes, fractions = fractions.sample_sizes(ds), fractions.streamed()
+    fraction, poor_fit = fractions.on(ds, sizes, names)
+    resolver = Resolver(ds, [THETA], fractions.names(ds, names), tuple(sizes))
     grid = find_grid(resolver, THETA if resolver.finder.find(THETA) else None)
     level = grid and vertical_dim(resolver, grid)
     if grid is None or level is None or sizes.get(level, 0) < 2:
@@ -56,7 +61,7 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
     is_solved = fraction.notnull().any("source")
     is_counted = is_solved & ~poor_fit
     is_poor = is_solved & poor_fit
-    is_outside = taken.flag(ds, "outside_training", sizes) & ~is_solved
+    is_outside = fractions.flag(ds, "outside_training", sizes) & ~is_solved
     heights = grid.thickness(level).where(is_counted, 0)
     # A product of float64 and float32 would double the largest array.
     parts = fraction.fillna(0) * heights.astype(np.result_type(fraction.dtype, "f4"))
@@ -74,10 +79,10 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
         missed = grid.thickness(level).where(is_poor | is_outside, 0).sum([level])
         missed = (missed * grid.areas).sum(grid.dims)
         table["volume_left_out"] = described(
-            missed.dims, missed.data, "volume that is in no mass's", "m3"
+            missed.dims, missed.data, "volume that counts for no mass", "m3"
         )
-    attrs = provenance({"water_masses": taken.masses, "names": resolver.used})
-    coords = {"water_mass": name_coordinate(taken.masses)}
+    attrs = provenance(water_masses=fractions.masses, names=resolver.used)
+    coords = name_coordinates(fractions.masses)
     result = on_samples(ds, table, "Water-mass inventory", attrs, coords)
     if stays_lazy():
         return result
@@ -86,7 +91,7 @@ def inventory(ds: xr.Dataset, taken: GivenFractions, names: Names | None) -> xr.
         "lie outside the forest's training (predict with extrapolate=True)": is_outside,
     }
     counts = computed(
-        {key: each.sum() for key, each in (lost | {"": is_counted}).items()}
+        {key: cells.sum() for key, cells in (lost | {"": is_counted}).items()}
     )
     n_counted, by_cause = int(counts.pop("")), {k: int(n) for k, n in counts.items()}
     Tally(n_counted, by_cause).report(what="cells")
@@ -109,16 +114,11 @@ def _warn_if_it_matters(result: xr.Dataset, cause: str) -> None:
         )
 
 
-LEAST_TIMES, LEAST_YEARS = 5, 2
-BLOCKS_AT_ONCE = 8
-YEARS = (1000, 3000)  # between which plain numbers are years
-
-
-def trend(given: Any, names: Names | None) -> xr.Dataset:
-    """Each series' slope, error and p-value. It is read once, in batches of time."""
-    array, poor_fit = _series(given)
+def trend(result: Any, names: Names | None) -> xr.Dataset:
+    """Each series' slope, with its error, limits and p-value. It is read once."""
+    array, poor_fit = _series(result)
     holder = array.to_dataset(name="series")
-    time = _time(holder, names)
+    time, names = _time(holder, names)
     if time.ndim != 1:
         raise InputError(
             f"A trend needs one dimension of time, but time lies on {time.dims}. Pass "
@@ -127,76 +127,147 @@ def trend(given: Any, names: Names | None) -> xr.Dataset:
     step, years = time.dims[0], in_years(time)
     order = np.argsort(years, kind="stable")[: np.count_nonzero(~np.isnan(years))]
     _require_record(years[order])
-    terms, follows = design(years[order]), is_consecutive(years[order])
-    values = array.variable.transpose(step, ...)
-    dims, shape = values.dims[1:], values.shape[1:]
-    require_memory(24 * math.prod(shape), "The trends", "Select fewer series")
-    found = np.empty((3, *shape))
-    slabs = list(_slabs(values, step))
-    for slab in counted(slabs, len(slabs)):
-        own = found[(slice(None), *slab.values())]
-        size = Regression.bytes_per_series(terms) * own[0].size
-        require_memory(size, "The sums of each series", "Chunk them in space")
-        fit = Regression(terms, follows, own[0].size)
-        for times in _batches(values, step, order, own[0].size):
-            batch = values.isel(slab | {step: times})
-            if poor_fit is not None:
-                chosen = poor_fit.isel(slab | {step: times}, missing_dims="ignore")
-                batch = batch.where(~(chosen > 0)).transpose(step, ...)
-            fit.add(batch.values.reshape(len(times), -1))
-        own[...] = fit.solved().reshape(own.shape)
-    about = attribute(array.variable, "long_name") or str(array.name or "the series")
+    design = regression.design(years[order])
+    require_memory(41 * array.size / len(years), "The trends", "Select fewer series")
+    data = streamed(xr.Dataset({"series": array.variable, "poor_fit": poor_fit}))
+    values = data.variables["series"]
+    if poor_fit.ndim or poor_fit > 0:
+        values = values.where(~(data.variables["poor_fit"] > 0))
+    if not np.array_equal(order, np.arange(len(years))):
+        values = values.isel({step: order})
+    fitted = _fitted(values.transpose(step, ...), step, design)
+    slope, error, margin, p_value = computed(dict(enumerate(fitted))).values()
+    dims, estimate = slope.dims, Estimate.within(slope.data, margin.data)
+    what = attribute(array.variable, "long_name") or str(array.name or "the series")
     units = f"{attribute(array.variable, 'units') or '1'} year-1".removeprefix("1 ")
-    table = {
-        "slope": described(dims, found[0], f"trend in {about}", units),
-        "error": described(dims, found[1], "standard error of the trend", units),
+    table = with_limits("slope", dims, estimate, f"trend in {what}", units) | {
+        "error": described(dims, error.data, "standard error of the trend", units),
         "p_value": described(
-            dims, found[2], "chance of so great a trend if there is none"
+            dims, p_value.data, "chance of so great a trend if there is none"
+        ),
+        "significant": described(
+            dims, estimate.is_significant, "its limits exclude zero", ""
         ),
     }
-    parameters = {"of": str(array.name), "n_seasonal_terms": terms.shape[1] - 2}
-    attrs = provenance(parameters)
-    return on_samples(holder, table, "Water-mass trends", attrs)
+    n_seasonal = design.terms.shape[1] - 2
+    attrs = provenance(of=str(array.name), n_seasonal_terms=n_seasonal, names=names)
+    masses = masses_of(array) if "source" in dims else []
+    coords = name_coordinates(masses) if masses else {}
+    return on_samples(holder, table, "Water-mass trends", attrs, coords)
 
 
-def _time(holder: xr.Dataset, names: Names | None) -> xr.Variable:
+def _fitted(
+    values: xr.Variable, step: Hashable, design: regression.Design
+) -> list[xr.Variable]:
+    """The figures of `regression.solved`, for series that lie along `step` first."""
+    space = {dim: size for dim, size in values.sizes.items() if dim != step}
+    mapped = partial(map_blocks, sizes=space, outputs=[Output({})] * 4)
+    if len(values.chunksizes.get(step, ())) < 2:
+        at_once = min(block_size() // len(values) + 1, SERIES_AT_ONCE)
+        return mapped(
+            partial(regression.fitted, design), [values], whole=[step], at_once=at_once
+        )
+    # To make time whole would hold every chunk in memory, so the chunks are reduced.
+    sums, known = _reduced(values.data, design)
+    return mapped(
+        lambda sums, known: regression.solved(
+            design, np.moveaxis(sums[..., 0], 0, -1), known[:, 0, 0].T
+        ),
+        [
+            xr.Variable(("lag", "sum", *space), sums),
+            xr.Variable(("byte", *space), known),
+        ],
+        whole=["lag", "sum", "byte"],
+        at_once=SERIES_AT_ONCE,
+    )
+
+
+def _reduced(values: Any, design: regression.Design) -> tuple[Any, Any]:
+    """The sums and the known times of a dask array's series, from batches of time."""
+    import dask.array
+
+    n_series, n_sums = math.prod(values.chunksize[1:]), design.terms.shape[1] + 3
+    n_times = max(values.chunksize[0], BLOCKS_PER_BATCH * block_size() // n_series)
+    values = values.rechunk({0: 8 * math.ceil(n_times / 8)})  # whole bytes of flags
+    times, *space = values.chunks
+    n_held = math.log2(len(times)) + 1  # sets of sums, one for each level of the tree
+    size = n_series * (16 * n_sums * n_held + len(values) / 8)
+    require_memory(size, "The sums of each series", "Chunk them in space")
+
+    def summed(batch: Any, previous: Any, block_id: Any = None) -> Any:
+        return regression.sums(design, times[0] * block_id[0], batch, previous)[None]
+
+    def merged(batches: Any, **_: Any) -> Any:
+        batches = batches if isinstance(batches, list) else [batches]
+        return reduce(regression.merged, (sums[0] for sums in batches))[None]
+
+    lasts = values.map_blocks(lambda batch: batch[-1:].copy(), chunks=(1, *space))
+    previous = dask.array.concatenate([lasts[:1], lasts[:-1]])
+    meta = np.empty((0,) * (values.ndim + 2))
+    by_batch = dask.array.map_blocks(
+        summed,
+        values,
+        previous,
+        new_axis=[1, 2],
+        chunks=(1, 2, n_sums, *space),
+        meta=meta,
+    )
+    sums = dask.array.reduction(
+        by_batch,
+        lambda sums, **_: sums,
+        merged,
+        axis=0,
+        keepdims=True,
+        dtype=float,
+        split_every=2,
+        concatenate=False,
+        meta=meta,
+    )
+    n_bytes = tuple(math.ceil(n / 8) for n in times)
+    known = values.map_blocks(
+        regression.known_times, chunks=(n_bytes, *space), dtype="u1"
+    )
+    return sums[0], known.rechunk({0: -1})
+
+
+def _time(holder: xr.Dataset, names: Names | None) -> tuple[xr.Variable, Names]:
     """Dates, numbers with units, or the years that ``groupby("time.year")`` gives."""
     named = (names or {}).get("time")
     name = find_name(holder, *([str(named)] if named else ["time", "year", "years"]))
-    if name and (own := holder.variables[name]).dtype.kind in "fiu":
-        is_years = ((own > YEARS[0]) & (own < YEARS[1])).all()
-        if is_years and attribute(own, "units") in ("", "year", "years"):
-            return xr.Variable(own.dims, own.values * 1.0, {"units": "years"})
-    own_names = {"time": named} if named else None
+    if name and (time := holder.variables[name]).dtype.kind in "fiu":
+        is_years = ((time > YEARS[0]) & (time < YEARS[1])).all()
+        if is_years and attribute(time, "units") in ("", "year", "years"):
+            years = xr.Variable(time.dims, time.values * 1.0, {"units": "years"})
+            return years, {"time": name}
+    names = {"time": named} if named else None
     resolver = Resolver(
-        holder.drop_vars("series"), ["time"], own_names, tuple(holder.coords.dims)
+        holder.drop_vars("series"), ["time"], names, tuple(holder.coords.dims)
     )
-    return resolver.variable("time").compute()
+    return resolver.variable("time").compute(), resolver.used
 
 
-def _series(given: Any) -> tuple[xr.DataArray, xr.Variable | None]:
+def _series(result: Any) -> tuple[xr.DataArray, xr.Variable]:
     """The array to fit, and the flags of any fractions that are to be left out."""
-    is_table = isinstance(given, xr.Dataset)
-    if is_table and "thickness" in given and "fraction" not in given:
+    is_table, no_flags = isinstance(result, xr.Dataset), xr.Variable((), False)
+    if is_table and "thickness" in result and "fraction" not in result:
         raise InputError(
             "Pass one variable of the inventory: its thickness or its volume."
         )
-    if is_table or "poor_fit" in getattr(given, "attrs", {}).get(
-        "ancillary_variables", ""
-    ):
-        if is_table and "source" not in given.dims:  # one mass was selected
-            given = given.expand_dims("source")
-            given = given.assign_coords(
-                water_mass=("source", np.atleast_1d(given.water_mass))
-            )
-        taken = GivenFractions.of(given).given
-        return taken.fraction, taken.variables.get("poor_fit")
-    if not isinstance(given, xr.DataArray) or given.dtype.kind not in "fiu":
+    flags = getattr(result, "attrs", {}).get("ancillary_variables", "")
+    if is_table or "poor_fit" in flags:
+        if is_table and "source" not in result.dims:  # one mass was selected
+            masses = masses_of(result)
+            result = result.drop_vars(["source", "water_mass"], errors="ignore")
+            result = result.expand_dims(source=masses or 1)
+        fractions = GivenFractions.of(result)
+        array = fractions.result.fraction.assign_coords(source=fractions.masses)
+        return array, fractions.result.variables.get("poor_fit", no_flags)
+    if not isinstance(result, xr.DataArray) or result.dtype.kind not in "fiu":
         raise InputError(
             "trend takes fractions, or a DataArray of numbers such as a thickness, not "
-            f"{type(given).__name__}."
+            f"{type(result).__name__}."
         )
-    return given, None
+    return result, no_flags
 
 
 def _require_record(years: np.ndarray) -> None:
@@ -209,23 +280,3 @@ def _require_record(years: np.ndarray) -> None:
             f"A trend needs {LEAST_TIMES} times over {LEAST_YEARS} years, to be told "
             f"from the seasons, and there are {len(years)} over {span:.2g}."
         )
-
-
-def _slabs(values: xr.Variable, step: Hashable) -> Iterator[dict[Hashable, slice]]:
-    """The chunks along every other dimension, since each is read as a whole."""
-    cuts = {
-        dim: [*map(slice, *zip(*pairwise(np.cumsum([0, *sizes])), strict=True))]
-        for dim in values.dims
-        if dim != step
-        for sizes in [values.chunksizes.get(dim, [values.sizes[dim]])]
-    }
-    return (dict(zip(cuts, each, strict=True)) for each in product(*cuts.values()))
-
-
-def _batches(
-    values: xr.Variable, step: Hashable, order: np.ndarray, n_series: int
-) -> list[np.ndarray]:
-    """The times in `order`, in whole chunks of about `BLOCKS_AT_ONCE` blocks."""
-    chunk = max(values.chunksizes.get(step, [1]))
-    size = chunk * max(BLOCKS_AT_ONCE * block_size() // max(chunk * n_series, 1), 1)
-    return np.split(order, range(size, len(order), size))

@@ -1,88 +1,138 @@
-"""Fractions that a follow-up call takes back."""
+"""Results that combine by name, and the fractions that a follow-up call takes back.
 
-from collections.abc import Hashable, Mapping
+xarray aligns two objects by their indexes, and only a dimension's own coordinate is
+still an index after a trip through a file. So `source` repeats `water_mass`.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import xarray as xr
 
-from xocluster.cf import Names, as_text, attribute
+from xocluster.cf import Names, as_text, attribute, map_text
 from xocluster.errors import InputError
 from xocluster.parallel import streamed
 from xocluster.results import aligned, parameters_of, remembered_names
 from xocluster.watermass.options import METHOD
+
+# The scalar coordinate of labels that lists the masses as they are numbered.
+MASS_ORDER = "water_mass_order"
+
+
+def text_variable(dim: str, texts: Sequence[str], long_name: str) -> xr.Variable:
+    """A coordinate of names."""
+    return xr.Variable(dim, np.array(texts, dtype=str), {"long_name": long_name})
+
+
+def name_coordinates(
+    names: Sequence[str], coordinate: str = "water_mass", dim: str = "source"
+) -> dict[Any, xr.Variable]:
+    """The names as `coordinate`, and again as the index that aligns `dim`."""
+    long_name = coordinate.replace("_", " ")
+    return {key: text_variable(dim, names, long_name) for key in (coordinate, dim)}
+
+
+def flag_meanings(names: Iterable[str]) -> str:
+    """The CF attribute that names a variable's numbers."""
+    return " ".join(re.sub(r"[^A-Za-z0-9.+@-]", "_", name) for name in names)
+
+
+def masses_of(result: xr.Dataset | xr.DataArray) -> list[str]:
+    """The names of a result's water masses; none if it does not name them."""
+    index, stated = map(result.coords.variables.get, ("source", "water_mass"))
+    if index is None or index.dtype.kind in "fiu" or "source" not in result.dims:
+        if stated is None or stated.dims not in ((), ("source",)):
+            return []
+        return [*map(as_text, np.atleast_1d(stated))]
+    index = map_text(index, str, object)
+    stated = index if stated is None else map_text(stated, str, object)
+    # Joining different sets of masses leaves gaps in water_mass.
+    if ((stated != index) & (stated != "")).any():
+        raise InputError(
+            f"'source' names the masses {index.values.tolist()}, but 'water_mass' "
+            "names them otherwise. If this result was assigned to a Dataset that had "
+            "other masses, pass the result itself. If you renamed the masses, pass it "
+            "with .drop_vars('source')."
+        )
+    return index.values.tolist()
 
 
 @dataclass(frozen=True)
 class GivenFractions:
     """The result of `fractions` or `predict`, or other fractions in their form."""
 
-    given: xr.Dataset
+    result: xr.Dataset
+    masses: list[str]
 
     @classmethod
-    def of(cls, fractions: Any) -> "GivenFractions":
-        """Check that `fractions` are such a result."""
-        if isinstance(fractions, xr.DataArray):
-            fractions = fractions.to_dataset(name="fraction", promote_attrs=True)
-        is_result = isinstance(fractions, xr.Dataset) and "fraction" in fractions
-        if not is_result or getattr(fractions.get("water_mass"), "dims", ()) != (
-            "source",
-        ):
+    def of(cls, result: Any) -> Self:
+        """Check that `result` is such fractions."""
+        if isinstance(result, xr.DataArray):
+            result = result.to_dataset(name="fraction", promote_attrs=True)
+        is_result = isinstance(result, xr.Dataset) and "fraction" in result
+        masses = masses_of(result) if is_result and "source" in result.dims else []
+        if not masses or len(masses) != result.fraction.sizes.get("source"):
             raise InputError(
                 "fractions must be what watermass.fractions() or predict() returned: "
                 "'fraction' along 'source', which 'water_mass' names. To keep one "
                 "mass, select it from the result of this call."
             )
-        needs_flags = "poor_fit" in attribute(
-            fractions.fraction.variable, "ancillary_variables"
-        )
-        if needs_flags and "poor_fit" not in fractions:
+        flags = attribute(result.fraction.variable, "ancillary_variables")
+        if "poor_fit" in flags and "poor_fit" not in result:
             raise InputError(
                 "These fractions have been parted from their poor_fit flags. Pass the "
                 "whole Dataset that fractions() returned."
             )
-        METHOD.require_own("fractions", fractions)
-        return cls(fractions)
+        METHOD.require_own("fractions", result)
+        labelling = ["water_mass", "source", MASS_ORDER]
+        return cls(result.drop_vars(labelling, errors="ignore"), masses)
 
     def streamed(self) -> "GivenFractions":
         """The same fractions, for work that takes each sample alone."""
-        return GivenFractions(streamed(self.given))
+        return GivenFractions(streamed(self.result), self.masses)
 
-    @property
-    def masses(self) -> list[str]:
-        """The names of the water masses."""
-        return [as_text(name) for name in self.given.water_mass.values]
+    def in_order(self, masses: list[str]) -> "GivenFractions":
+        """The same fractions, with their masses in another order."""
+        places = [*map(self.masses.index, masses)]
+        return GivenFractions(self.result.isel(source=places), masses)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The options that made them."""
-        return parameters_of(self.given)
+        return parameters_of(self.result)
 
     def names(self, ds: xr.Dataset, names: Names | None) -> Names:
         """`names`, and otherwise the variables that made the fractions."""
-        return remembered_names(ds, self.given, names)
+        return remembered_names(ds, self.result, names)
+
+    def sample_sizes(self, ds: xr.Dataset) -> dict[Hashable, int]:
+        """The sizes of the Dataset's dimensions that the fractions lie on."""
+        dims = [dim for dim in self.result.fraction.dims if dim != "source"]
+        return {dim: ds.sizes[dim] for dim in dims if dim in ds.sizes}
 
     def on(
-        self, ds: xr.Dataset, sizes: Mapping[Hashable, int], names: Names | None = None
+        self, ds: xr.Dataset, sizes: Mapping[Hashable, int], names: Names | None
     ) -> tuple[xr.Variable, xr.Variable]:
         """The fractions in the Dataset's order, and where they are a poor fit."""
-        given, names = self.given, self.names(ds, names)
-        fraction = given.fraction.drop_vars(["water_mass", "source"], errors="ignore")
+        fraction, names = self.result.fraction, self.names(ds, names)
         if lacking := [d for d in sizes if d not in fraction.dims and sizes[d] > 1]:
             raise InputError(
                 f"The fractions do not lie along {lacking[0]!r}, as the samples do. "
                 "Select alike in both."
             )
-        own = aligned(
+        values = aligned(
             ds, "fractions", fraction, sizes, names, is_result=True, extra=["source"]
         )
-        return own, self.flag(ds, "poor_fit", sizes)
+        return values, self.flag(ds, "poor_fit", sizes)
 
     def flag(
         self, ds: xr.Dataset, name: str, sizes: Mapping[Hashable, int]
     ) -> xr.Variable:
         """One of their flags in the Dataset's order; false if they have none such."""
-        if name not in self.given:
+        if name not in self.result:
             return xr.Variable((), False)
         # Masking leaves NaN, which is no flag; a mean that holds any flag is flagged.
-        return aligned(ds, name, self.given[name].reset_coords(drop=True) > 0, sizes)
+        return aligned(ds, name, self.result[name].reset_coords(drop=True) > 0, sizes)

@@ -1,4 +1,4 @@
-"""Late minus early fractions along repeat sections."""
+"""Late minus early fractions along repeat sections, and what measurement explains."""
 
 import math
 from dataclasses import dataclass
@@ -14,25 +14,57 @@ from xocluster.geometry import Profiles, find_profiles
 from xocluster.kernels.bridging import bridged
 from xocluster.parallel import computed, require_memory
 from xocluster.plotting import unbroken
-from xocluster.results import aligned, as_dataset, described, provenance
-from xocluster.watermass.by_name import GivenFractions
-from xocluster.watermass.forest import group_codes, group_title
-from xocluster.watermass.omp.end_members import TEMPERATURES, name_coordinate
+from xocluster.results import (
+    GIVEN,
+    aligned,
+    as_dataset,
+    described,
+    provenance,
+    with_limits,
+)
+from xocluster.stats import Estimate
+from xocluster.watermass.by_name import GivenFractions, name_coordinates
+from xocluster.watermass.features import SampleGroups
+from xocluster.watermass.omp.end_members import TEMPERATURES
 from xocluster.watermass.omp.fractions import Job, job_that_made
 from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 from xocluster.watermass.options import Options
 
-# The 33 levels of the GLODAP climatology, in metres.
-DEPTHS = np.r_[
-    0, 10, 20, 30, 50:150:25, 150:300:50, 300:1500:100, 1500, 1750, 2000:5501:500
-].astype(float)
-# Bottles are bridged over this many metres, plus this share of their depth.
-SURFACE_GAP, GAP_GROWTH = 100.0, 0.5
+SURFACE_GAP = 100.0  # m, that is bridged between two bottles at the surface
+GAP_GROWTH = 0.5  # the share of their depth that is added to that
 MOST_STEPS_BRIDGED = 2.5  # along the section, in units of `resolution`
-# Tracks farther apart than the paper's bins of longitude are not repeats.
-TRACK_WIDTH = 9.0
+TRACK_WIDTH = 9.0  # degrees, the paper's bins; tracks farther apart are not repeats
 SAME_RESIDUAL = 1e-4  # of the end members' spread
-LEAST_ERROR = 1e-4  # as closely as the solver settles a fraction
+LEAST_MARGIN = 1e-4  # as closely as the solver settles a fraction
+
+DEEP = 2000.0  # m; deeper water of a given temperature is taken not to change
+NEIGHBOURS = 12  # early bottles that each late one is compared with
+NEIGHBOUR_SCALES = np.array([2.0, 1000.0, 0.2])  # degrees, m and K that count alike
+FARTHEST = 3.0  # the neighbours' median distance, on those scales
+LEAST_BOTTLES = 10  # that an offset is measured from
+DRAWS = 24  # of the noise of measurement
+
+
+class Accuracy(NamedTuple):
+    """Of a tracer on a good cruise, in its standard units."""
+
+    bottle: float  # the standard deviation of one measurement
+    cruise: float  # the offset between two cruises, where it cannot be measured
+
+
+ACCURACIES = {
+    **dict.fromkeys(("temperature", *TEMPERATURES), Accuracy(0.001, 0.002)),
+    **dict.fromkeys(
+        ("practical_salinity", "absolute_salinity"), Accuracy(0.001, 0.005)
+    ),
+    "oxygen": Accuracy(0.4, 2.0),
+    "nitrate": Accuracy(0.08, 0.6),
+    "phosphate": Accuracy(0.008, 0.04),
+    "silicate": Accuracy(0.4, 2.0),
+    "alkalinity": Accuracy(1.2, 4.0),
+    "dic": Accuracy(1.2, 4.0),
+}
+UNKNOWN = Accuracy(0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -50,78 +82,107 @@ class Sections:
 
     def samples(self, period: str, group: float) -> np.ndarray:
         """The usable samples of one section in one period."""
-        own = self.periods[period] & (self.casts.group == group).to_numpy()
-        return np.flatnonzero(own[self.profiles.owners])
+        is_chosen = self.periods[period] & (self.casts.group == group).to_numpy()
+        return np.flatnonzero(is_chosen[self.profiles.owners])
 
     def gridded(self, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The `rows` of `samples` on (depth, node), and lastly the other coordinate."""
-        casts, offsets = np.unique(self.profiles.owners[samples], return_index=True)
+        casts, starts = np.unique(self.profiles.owners[samples], return_index=True)
         if not len(casts):
             return np.full(
                 (len(self.depths), len(self.nodes), rows.shape[1] + 1), np.nan
             )
         depth = self.profiles["depth"][samples]
-        columns = _on_depths(depth, rows, np.r_[offsets, len(rows)], self.depths)
-        own = self.casts.iloc[casts].reset_index(drop=True)
-        return _on_nodes(own, columns, self.along, self.nodes, self.resolution)
+        reach = SURFACE_GAP + GAP_GROWTH * self.depths
+        by_cast = zip(
+            np.split(depth, starts[1:]), np.split(rows, starts[1:]), strict=True
+        )
+        columns = np.array([bridged(*cast, self.depths, reach) for cast in by_cast])
+        places = self.casts.iloc[casts].reset_index(drop=True)
+        return _on_nodes(places, columns, self.along, self.nodes, self.resolution)
+
+
+@dataclass(frozen=True)
+class Bottles:
+    """Those of one section in one period, and the problem that they were put to."""
+
+    mixing: MixingModel
+    incomplete: bool
+    observed: Observed
+    place: np.ndarray  # degrees along the section, and depth
+
+    def effects(self, shifts: list[np.ndarray]) -> np.ndarray:
+        """On (bottle, shift, mass): how the fractions move with each shift."""
+
+        def solved(shift: np.ndarray | float) -> np.ndarray:
+            shifted = self.observed._replace(tracers=self.observed.tracers + shift)
+            return solve(self.mixing, shifted, self.incomplete).fraction
+
+        return np.stack([*map(solved, shifts)], axis=1) - solved(0)[:, None]
+
+    def noise(self, seed: int) -> np.ndarray:
+        """`DRAWS` sets of errors of measurement, on (draw, bottle, tracer)."""
+        spread = [ACCURACIES.get(name, UNKNOWN).bottle for name in self.mixing.tracers]
+        shape = (DRAWS, *self.observed.tracers.shape)
+        # The bottles are sorted first, so that the caller's order does not matter.
+        rank = np.lexsort([*self.observed.tracers.T, *self.place.T]).argsort()
+        return np.random.default_rng(seed).normal(0, spread, shape)[:, rank]
 
 
 def change(
     ds: xr.Dataset,
-    taken: dict[str, GivenFractions],
+    early_fractions: GivenFractions,
+    late_fractions: GivenFractions | None,
     periods: dict[str, Any],
-    groups: Any,
+    groups: SampleGroups | None,
     options: Options,
     names: Names | None,
 ) -> xr.Dataset:
-    """Both periods on one grid of depth and `along`, their difference and its error."""
-    masses = taken["early"].masses
-    if taken["late"].masses != masses:
+    """Both periods on one grid of depth and `along`, and their difference."""
+    masses = early_fractions.masses
+    if late_fractions and sorted(late_fractions.masses) != sorted(masses):
         raise InputError(
-            "late_fractions must be of the same water masses, in the same order."
+            f"late_fractions are of {late_fractions.masses}, but the early ones of "
+            f"{masses}. Solve both for the same water masses."
         )
-    source = find_profiles(ds, ["depth"], taken["early"].names(ds, names))
-    numbered, titles = (None, None) if groups is None else group_codes(ds, groups)
-    sections = _sections(ds, source.load(), periods, numbered, options, len(masses))
-    rows = {
-        name: _fractions(ds, sections, name, taken[name], names) for name in periods
+    fractions = {
+        "early": early_fractions,
+        "late": late_fractions.in_order(masses) if late_fractions else early_fractions,
     }
-    early, late = (
-        np.array(
-            [
-                sections.gridded(own := sections.samples(name, group), rows[name][own])
-                for group in sections.groups
-            ]
-        )
-        for name in periods
+    source = find_profiles(ds, ["depth"], early_fractions.names(ds, names))
+    sections = _sections(ds, source.load(), periods, groups, options, len(masses))
+    rows, grids = {}, []
+    for period in periods:
+        rows[period] = _fractions(ds, sections, period, fractions[period], names)
+        by_group = [sections.samples(period, group) for group in sections.groups]
+        grids.append([sections.gridded(at, rows[period][at]) for at in by_group])
+    both = np.array(grids)
+    is_repeat = np.abs(both[1, ..., -1:] - both[0, ..., -1:]) <= TRACK_WIDTH
+    early, late = np.where(is_repeat, both[..., :-1], np.nan)
+    dims, long_name = (
+        ("group", "depth", options.along, "source"),
+        "late minus early fraction",
     )
-    is_repeat = np.abs(late[..., -1:] - early[..., -1:]) <= TRACK_WIDTH
-    early, late = (
-        np.where(is_repeat, each[..., :-1], np.nan) for each in (early, late)
-    )
-    dims = ("group", "depth", options.along, "source")
     variables = {
-        "change": described(dims, late - early, "late minus early fraction"),
+        "change": described(dims, late - early, long_name),
         "early": described(dims, early, "early fraction"),
         "late": described(dims, late, "late fraction"),
     }
-    coords = {
-        "water_mass": name_coordinate(masses),
-        "depth": xr.Variable("depth", sections.depths, QUANTITIES["depth"].attrs),
-        options.along: xr.Variable(
-            options.along, sections.nodes, QUANTITIES[options.along].attrs
-        ),
-    }
-    if jobs := _jobs(ds, sections, taken, names):
-        offsets, bias, error = _errors(sections, jobs, rows)
-        bias, error = (
-            np.where(np.isnan(late - early), np.nan, e) for e in (bias, error)
+    coords = name_coordinates(masses) | {
+        name: xr.Variable(name, values, QUANTITIES[name].attrs)
+        for name, values in (
+            ("depth", sections.depths),
+            (options.along, sections.nodes),
         )
-        variables |= {
+    }
+    if jobs := _jobs(ds, sections, fractions, names):
+        offsets, bias, margin = _measurement_effects(sections, jobs, rows)
+        estimate = Estimate.within(late - early, margin)
+        bias = np.where(np.isnan(estimate.value), np.nan, bias)
+        variables |= with_limits("change", dims, estimate, long_name) | {
             "bias": described(dims, bias, "change that the offsets alone would give"),
-            "error": described(dims, error, "change that measurement could explain"),
             "significant": described(
-                dims, np.abs(late - early) > error, "change is beyond its error", ""
+                dims, estimate.is_significant, "its limits exclude zero", ""
             ),
             "offset": described(
                 ("group", "constraint"),
@@ -131,25 +192,32 @@ def change(
             ),
         }
         coords |= jobs["early"].tracer_coordinates()
-    if numbered is not None and titles is not None:
-        coords[group_title(numbered)] = titles[np.array(sections.groups, dtype=int)]
-    parameters: dict[str, Any] = {name: str(period) for name, period in periods.items()}
-    parameters |= options.recorded("along resolution") | {"names": source.names}
-    attrs = provenance(parameters)
+    if groups:
+        coords |= groups.coordinates(sections.groups)
+    attrs = provenance(
+        options,
+        {name: str(period) for name, period in periods.items()},
+        groups=groups and groups.title,
+        late_fractions=late_fractions and GIVEN,
+        names=source.names,
+    )
     result = as_dataset(variables, coords, "Change in water-mass fractions", attrs)
-    return result.squeeze("group") if groups is None else result
+    return result if groups else result.squeeze("group")
 
 
 def _sections(
     ds: xr.Dataset,
     profiles: Profiles,
     periods: dict[str, Any],
-    groups: xr.DataArray | None,
+    groups: SampleGroups | None,
     options: Options,
     n_masses: int,
 ) -> Sections:
-    along, resolution = options.along, options.resolution
-    depths = DEPTHS if options.depths is None else np.array(options.depths)
+    along, resolution, depths = (
+        options.along,
+        options.resolution,
+        np.array(options.depths),
+    )
     latitude, longitude, time = map(profiles.stamp, ("latitude", "longitude", "time"))
     if latitude is None or longitude is None or time is None:
         raise InputError(
@@ -159,8 +227,8 @@ def _sections(
     casts["has_time"] = time.notnull().values
     if groups is not None:
         codes = np.full(len(profiles), np.nan)
-        own = aligned(ds, "groups", groups, profiles.sample_sizes)
-        codes[profiles.owners] = profiles.gather(own)
+        by_sample = aligned(ds, "groups", groups.codes, profiles.sample_sizes)
+        codes[profiles.owners] = profiles.gather(by_sample)
         casts["group"] = codes
     chosen = dict(zip(periods, two_periods(time, periods), strict=True))
     repeated = sorted(
@@ -184,54 +252,57 @@ def _fractions(
     ds: xr.Dataset,
     sections: Sections,
     period: str,
-    given: GivenFractions,
+    fractions: GivenFractions,
     names: Names | None,
 ) -> np.ndarray:
-    """A row for each usable sample; NaN for a poor fit."""
+    """A row for each usable sample; NaN for a poor fit. Losses are reported."""
     profiles, casts = sections.profiles, sections.casts
-    fraction, poor_fit = given.on(ds, profiles.sample_sizes, names)
-    compared = (sections.periods[period] | ~casts.has_time) & casts.group.isin(
-        sections.groups
+    fraction, poor_fit = fractions.on(ds, profiles.sample_sizes, names)
+    is_compared = sections.periods[period] | ~casts.has_time
+    is_compared = (is_compared & casts.group.isin(sections.groups)).to_numpy()
+    is_solved, is_poor = (
+        flags.set_dims(profiles.sample_sizes).values.ravel()
+        for flags in (fraction.notnull().all("source"), poor_fit)
     )
-    _report(
-        profiles,
-        fraction,
-        poor_fit,
-        compared.to_numpy(),
-        casts.is_placed.to_numpy(),
-        period,
-    )
+    owners, is_usable = profiles.sample_owners, np.zeros_like(is_solved)
+    is_usable[profiles.positions] = casts.is_placed.to_numpy()[profiles.owners]
+    counted = is_solved & (owners >= 0) & is_compared[owners]
+    faults = {
+        "are poor fits (widen tolerance in fractions)": is_poor[counted],
+        "lack a depth, a position or a time (fill those in)": ~is_usable[counted],
+    }
+    without_faults(faults, f"{period} samples")
     fraction = fraction.where(~poor_fit).compute()
-    masses = range(len(given.masses))
+    masses = range(len(fractions.masses))
     return np.column_stack([profiles.gather(fraction.isel(source=i)) for i in masses])
 
 
 def _jobs(
     ds: xr.Dataset,
     sections: Sections,
-    taken: dict[str, GivenFractions],
+    fractions: dict[str, GivenFractions],
     names: Names | None,
 ) -> dict[str, Job]:
     """Each period's problem, if both can be solved again from the Dataset's tracers."""
     if not any(
-        "misfit" in each.given or "redfield" in each.parameters
-        for each in taken.values()
+        "misfit" in period.result or "redfield" in period.parameters
+        for period in fractions.values()
     ):
         return {}
-    early, late = (job_that_made(ds, each, names) for each in taken.values())
+    early, late = (job_that_made(ds, period, names) for period in fractions.values())
     if early is None or late is None or early.mixing.tracers != late.mixing.tracers:
         warn(
-            "The change has no error, since the bottles cannot be solved again. For "
-            "one, pass whole results of fractions(), with their attrs and the same "
+            "The change has no limits, since the bottles cannot be solved again. For "
+            "them, pass whole results of fractions(), with their attrs and the same "
             "tracers."
         )
         return {}
     jobs = {"early": early, "late": late}
     for name, job in jobs.items():
-        if not _gives_residuals(sections, name, job, taken[name]):
+        if not _gives_residuals(sections, name, job, fractions[name]):
             warn(
-                f"The change has no error, since the {name} fractions were made from "
-                "other values of the tracers. For one, call change() on the Dataset "
+                f"The change has no limits, since the {name} fractions were made from "
+                "other values of the tracers. For them, call change() on the Dataset "
                 "that they came from, with any adjustments in it."
             )
             return {}
@@ -239,57 +310,51 @@ def _jobs(
 
 
 def _gives_residuals(
-    sections: Sections, period: str, job: Job, given: GivenFractions
+    sections: Sections, period: str, job: Job, fractions: GivenFractions
 ) -> bool:
     """Whether solving a period's bottles again gives the residuals that they have."""
     profiles = sections.profiles
-    own = np.flatnonzero(sections.periods[period][profiles.owners])
-    observed = Observed.split(job.mixing, _columns(profiles, job)[own])
-    found = solve(job.mixing, observed, job.parameters["incomplete"]).residual
-    residual = given.given.residual.reset_coords(drop=True)
-    stated = aligned(
-        job.ds, "fractions", residual, profiles.sample_sizes, extra=["constraint"]
-    )
+    samples = np.flatnonzero(sections.periods[period][profiles.owners])
+    observed = Observed.split(job.mixing, _columns(profiles, job)[samples])
+    again = solve(job.mixing, observed, job.parameters["incomplete"]).residual
+    residual = fractions.result.residual.reset_coords(drop=True)
     for place, spread in enumerate(job.mixing.table.std(axis=0)):
-        apart = np.abs(
-            profiles.gather(stated.isel(constraint=place))[own] - found[:, place]
-        )
+        tracer = residual.isel(constraint=place, drop=True)
+        stated = aligned(job.ds, "fractions", tracer, profiles.sample_sizes)
+        apart = np.abs(profiles.gather(stated)[samples] - again[:, place])
         if np.mean(apart > SAME_RESIDUAL * spread) > 0.05:
             return False
     return True
 
 
-def _errors(
+def _measurement_effects(
     sections: Sections, jobs: dict[str, Job], fractions: dict[str, np.ndarray]
 ) -> tuple[np.ndarray, ...]:
-    """For each group: the offsets, and on the grid their effect and the whole error."""
-    profiles, found = sections.profiles, []
+    """For each group: the offsets, and on the grid their bias and the whole margin."""
+    profiles, by_group = sections.profiles, []
     along = sections.casts[sections.along].to_numpy()[profiles.owners]
     places = np.column_stack([along, profiles["depth"]])
     columns = {name: _columns(profiles, job) for name, job in jobs.items()}
     for group in sections.groups:
         bottles, samples = {}, {}
         for name, job in jobs.items():
-            own = sections.samples(name, group)
-            samples[name] = own = own[~np.isnan(fractions[name][own]).any(axis=1)]
-            observed = Observed.split(job.mixing, columns[name][own])
+            usable = sections.samples(name, group)
+            samples[name] = usable = usable[
+                ~np.isnan(fractions[name][usable]).any(axis=1)
+            ]
+            observed = Observed.split(job.mixing, columns[name][usable])
             incomplete = job.parameters["incomplete"]
-            bottles[name] = Bottles(job.mixing, incomplete, observed, places[own])
-        offsets = deep_offsets(bottles["early"], bottles["late"])
+            bottles[name] = Bottles(job.mixing, incomplete, observed, places[usable])
+        offsets = _deep_offsets(bottles["early"], bottles["late"])
         # Either cruise may be the one that is off.
         (if_early, early_noise), (if_late, late_noise) = (
             _effects(sections, samples[name], bottles[name], offsets, sign)
             for name, sign in (("early", 1), ("late", -1))
         )
         bias = np.where(np.abs(if_early) > np.abs(if_late), if_early, if_late)
-        found.append(
-            (
-                offsets,
-                bias,
-                np.abs(bias) + np.sqrt(early_noise + late_noise) + LEAST_ERROR,
-            )
-        )
-    return tuple(map(np.array, zip(*found, strict=True)))
+        margin = np.abs(bias) + np.sqrt(early_noise + late_noise) + LEAST_MARGIN
+        by_group.append((offsets, bias, margin))
+    return tuple(map(np.array, zip(*by_group, strict=True)))
 
 
 def _columns(profiles: Profiles, job: Job) -> np.ndarray:
@@ -304,8 +369,8 @@ def _effects(
     offsets: np.ndarray,
     sign: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """On the grid: the offsets' bias if this period has them, and its squared error."""
-    shifts = sign * possible_offsets(offsets, bottles.mixing.tracers)
+    """On the grid: the bias if this period has the offsets, and a squared margin."""
+    shifts = sign * _possible_offsets(offsets, bottles.mixing.tracers)
     effects = bottles.effects([*shifts, *bottles.noise(seed=sign + 1)])
     grid = sections.gridded(samples, effects.reshape(-1, math.prod(effects.shape[1:])))
     grid = grid[..., :-1].reshape(*grid.shape[:2], *effects.shape[1:])
@@ -313,40 +378,6 @@ def _effects(
     # The two periods share an assumed offset, and noise counts at two deviations.
     squared = (assumed**2).sum(axis=2) / 2 + 4 * (noise**2).mean(axis=2)
     return sign * bias[:, :, 0], squared
-
-
-def _report(
-    profiles: Profiles,
-    fraction: xr.Variable,
-    poor_fit: xr.Variable,
-    compared: np.ndarray,
-    is_placed: np.ndarray,
-    period: str,
-) -> None:
-    """Say how many of one period's fractions, in the casts `compared`, are not used."""
-    solved, poor = (
-        each.set_dims(profiles.sample_sizes).values.ravel()
-        for each in (fraction.notnull().all("source"), poor_fit)
-    )
-    owners, is_usable = profiles.sample_owners, np.zeros_like(solved)
-    is_usable[profiles.positions] = is_placed[profiles.owners]
-    own = solved & (owners >= 0) & compared[owners]
-    faults = {
-        "are poor fits (widen tolerance in fractions)": poor[own],
-        "lack a depth, a position or a time (fill those in)": ~is_usable[own],
-    }
-    without_faults(faults, f"{period} samples")
-
-
-def _on_depths(
-    depth: np.ndarray, rows: np.ndarray, offsets: np.ndarray, depths: np.ndarray
-) -> np.ndarray:
-    """Each cast's fractions on (cast, depth, mass)."""
-    reach = SURFACE_GAP + GAP_GROWTH * depths
-    casts = zip(
-        np.split(depth, offsets[1:-1]), np.split(rows, offsets[1:-1]), strict=True
-    )
-    return np.array([bridged(*cast, depths, reach) for cast in casts])
 
 
 def _on_nodes(
@@ -373,64 +404,7 @@ def _on_nodes(
     return np.array(levels)
 
 
-DEEP = 2000.0  # m; water below it is taken not to change, for its temperature
-# A late bottle is compared with this many early ones, nearest in these units.
-NEIGHBOURS, FARTHEST = 12, 3.0
-DEGREES, METRES, KELVINS = 2.0, 1000.0, 0.2
-LEAST_BOTTLES = 10
-DRAWS = 24
-
-
-class Accuracy(NamedTuple):
-    """Of a tracer on a good cruise, in its standard units."""
-
-    bottle: float  # the standard deviation of one measurement
-    cruise: float  # the offset between two cruises, where it cannot be measured
-
-
-ACCURACIES = {
-    **dict.fromkeys(("temperature", *TEMPERATURES), Accuracy(0.001, 0.002)),
-    **dict.fromkeys(
-        ("practical_salinity", "absolute_salinity"), Accuracy(0.001, 0.005)
-    ),
-    "oxygen": Accuracy(0.4, 2.0),
-    "nitrate": Accuracy(0.08, 0.6),
-    "phosphate": Accuracy(0.008, 0.04),
-    "silicate": Accuracy(0.4, 2.0),
-    "alkalinity": Accuracy(1.2, 4.0),
-    "dic": Accuracy(1.2, 4.0),
-}
-UNKNOWN = Accuracy(0.0, 0.0)
-
-
-@dataclass(frozen=True)
-class Bottles:
-    """Those of one section in one period, and the problem that they were put to."""
-
-    mixing: MixingModel
-    incomplete: bool
-    observed: Observed
-    place: np.ndarray  # degrees along the section, and depth
-
-    def effects(self, shifts: list[np.ndarray]) -> np.ndarray:
-        """On (bottle, shift, mass): how the fractions move with each shift."""
-
-        def solved(shift: np.ndarray | float) -> np.ndarray:
-            own = self.observed._replace(tracers=self.observed.tracers + shift)
-            return solve(self.mixing, own, self.incomplete).fraction
-
-        return np.stack([*map(solved, shifts)], axis=1) - solved(0)[:, None]
-
-    def noise(self, seed: int) -> np.ndarray:
-        """`DRAWS` sets of errors of measurement, on (draw, bottle, tracer)."""
-        spread = [ACCURACIES.get(name, UNKNOWN).bottle for name in self.mixing.tracers]
-        shape = (DRAWS, *self.observed.tracers.shape)
-        # Dealt in an order of the bottles' own, so that the caller's does not matter.
-        rank = np.lexsort([*self.observed.tracers.T, *self.place.T]).argsort()
-        return np.random.default_rng(seed).normal(0, spread, shape)[:, rank]
-
-
-def deep_offsets(early: Bottles, late: Bottles) -> np.ndarray:
+def _deep_offsets(early: Bottles, late: Bottles) -> np.ndarray:
     """Each tracer's median of late minus early in deep water; NaN if that is too rare.
 
     Bottles are compared at equal temperature, so that water that has moved up, down or
@@ -441,12 +415,12 @@ def deep_offsets(early: Bottles, late: Bottles) -> np.ndarray:
     tracers = early.mixing.tracers
     offsets = np.full(len(tracers), np.nan)
     thermal = [k for k, name in enumerate(tracers) if name.endswith("temperature")][:1]
-    scale = np.array([DEGREES, METRES, KELVINS])[: 2 + len(thermal)]
+    scale = NEIGHBOUR_SCALES[: 2 + len(thermal)]
     for k in set(range(len(tracers))) - set(thermal):
         (before, old), (after, new) = (
-            _deep(each, k, thermal) for each in (early, late)
+            _deep(bottles, k, thermal) for bottles in (early, late)
         )
-        if min(len(old), len(new)) < max(NEIGHBOURS, LEAST_BOTTLES):
+        if min(len(old), len(new)) < NEIGHBOURS:
             continue
         before, after = before / scale, after / scale
         distance, nearest = KDTree(before).query(after, NEIGHBOURS)
@@ -469,7 +443,7 @@ def _deep(
     return rows[:, :-1], rows[:, -1]
 
 
-def possible_offsets(offsets: np.ndarray, tracers: list[str]) -> np.ndarray:
+def _possible_offsets(offsets: np.ndarray, tracers: list[str]) -> np.ndarray:
     """A row for the measured offsets together, then one for each that is assumed."""
     assumed = [ACCURACIES.get(name, UNKNOWN).cruise for name in tracers]
     return np.vstack([np.nan_to_num(offsets), np.diag(assumed * np.isnan(offsets))])

@@ -1,12 +1,14 @@
-"""The dominant water mass of each sample."""
+"""The dominant water mass of each sample, and the summary of those labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, Tally, coordinates_on
+from xocluster.cf import QUANTITIES, Names, Tally, as_text, coordinates_on
+from xocluster.errors import InputError
 from xocluster.geometry import find_grid, vertical_dim
 from xocluster.parallel import computed, elementwise, streamed
 from xocluster.results import (
@@ -20,9 +22,13 @@ from xocluster.results import (
     provenance,
     take_labels,
 )
-from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.by_name import (
+    MASS_ORDER,
+    GivenFractions,
+    flag_meanings,
+    text_variable,
+)
 from xocluster.watermass.features import SALINITY, THETA, Samples
-from xocluster.watermass.omp.end_members import flag_meanings, name_coordinate
 from xocluster.watermass.options import METHOD
 
 
@@ -31,9 +37,7 @@ def dominant(
 ) -> xr.DataArray:
     """Labels, numbered in the order of the table of end members."""
     fractions = fractions.streamed()
-    given, masses = fractions.given, fractions.masses
-    dims = [dim for dim in given.fraction.dims if dim != "source"]
-    sizes = {dim: ds.sizes[dim] for dim in dims if dim in ds.sizes}
+    masses, sizes = fractions.masses, fractions.sample_sizes(ds)
     fraction, poor_fit = fractions.on(ds, sizes, names)
     is_outside = fractions.flag(ds, "outside_training", sizes)
     # Ties go by name, so that the table's order does not settle them.
@@ -42,15 +46,16 @@ def dominant(
     labels = elementwise(by_name.take, first, dtype=int).where(~poor_fit, NOISE)
     labels = labels.where(fraction.notnull().all("source"), NOT_ANALYSED)
     labels = labels.where(~is_outside, NOISE)
-    parameters = fractions.parameters | {"water_masses": masses}
     attrs = {
         "long_name": "dominant water mass",
         "n_clusters": len(masses),
         "flag_values": np.arange(len(masses), dtype=np.int32),
         "flag_meanings": flag_meanings(masses),
-        **provenance(parameters),
+        **provenance(fractions.parameters, water_masses=masses),
     }
-    return make_labels(labels, ds, "dominant", attrs)
+    # xr.concat keeps only the first's attrs, but each part's scalar coordinates.
+    order = xr.Variable((), ", ".join(masses), {"long_name": "masses as numbered"})
+    return make_labels(labels, ds, "dominant", attrs).assign_coords({MASS_ORDER: order})
 
 
 @dataclass(frozen=True)
@@ -60,98 +65,104 @@ class Dominance:
     samples: Samples
     labels: xr.Variable
     masses: list[str]
-    given: GivenLabels
+    origin: GivenLabels
 
 
 def join_dominance(ds: xr.Dataset, labels: object, names: Names | None) -> Dominance:
     """Find the variables that made `labels`, and put the labels beside them."""
-    given = take_labels(METHOD, ds, labels, names)
-    wanted = [THETA, SALINITY, *tracers_used(given.parameters)]
-    samples = Samples(ds, wanted, given.names)
-    values = given.on(ds, samples.sizes)
+    origin = take_labels(METHOD, ds, labels, names)
+    masses = origin.parameters.get("water_masses")
+    _require_one_numbering(origin.array, masses)
+    origin = replace(origin, array=origin.array.drop_vars(MASS_ORDER, errors="ignore"))
+    samples = Samples(ds, [THETA, SALINITY, *_tracers_used(origin)], origin.names)
+    values = origin.on(ds, samples.sizes)
     masses = (
-        given.parameters.get("water_masses")
-        or given.array.attrs.get("flag_meanings", "").split()
+        masses
+        or origin.array.attrs.get("flag_meanings", "").split()
         or [str(number) for number in range(int(values.max()) + 1)]
     )
-    return Dominance(samples, values, masses, given)
+    return Dominance(samples, values, masses, origin)
 
 
-def tracers_used(parameters: dict[str, Any]) -> list[str]:
-    return [name for name in parameters.get("weights", ()) if name != "mass"]
+def _require_one_numbering(labels: xr.DataArray, masses: list[str] | None) -> None:
+    orders = {", ".join(masses)} if masses else set()
+    if MASS_ORDER in labels.coords:
+        stated = pd.Series(labels[MASS_ORDER].values.ravel()).dropna().unique()
+        orders |= {*map(as_text, stated)} - {""}
+    if len(orders) > 1:
+        raise InputError(
+            f"The labels number their masses in different ways: {sorted(orders)}. "
+            "Instead of joining labels, join the fractions, which align by name, and "
+            "call cluster() on those. If the labels are of one table, and were "
+            "assigned to a Dataset that held another's, call "
+            f".drop_vars({MASS_ORDER!r}) on that Dataset."
+        )
 
 
-def summary(found: Dominance) -> xr.Dataset:
+def _tracers_used(labels: GivenLabels) -> list[str]:
+    return [name for name in labels.parameters.get("weights", ()) if name != "mass"]
+
+
+def summary(dominance: Dominance) -> xr.Dataset:
     """The table along `cluster`. On a grid, cells count by their volume."""
-    samples, numbers = found.samples, np.arange(len(found.masses))
-    fields = {name: samples[name] for name in tracers_used(found.given.parameters)}
+    samples, masses = dominance.samples, dominance.masses
+    fields = {name: samples[name] for name in _tracers_used(dominance.origin)}
     for name in (THETA, SALINITY, "depth"):
         if (variable := samples.resolver.optional(name)) is not None:
             fields[name] = variable
     sizes, weighting, space = _cell_sizes(samples)
-    labels = streamed(xr.Dataset({"labels": found.labels})).variables["labels"]
+    labels = streamed(xr.Dataset({"labels": dominance.labels})).variables["labels"]
+    numbers, dims = np.arange(len(masses)), list(samples.sizes)
     member = labels == xr.Variable("cluster", numbers)
     weight = member * sizes
-    dims = list(samples.sizes)
-    table: dict[Any, xr.Variable] = {"n_samples": member.sum(dims).astype(np.int32)}
-    table["share"] = weight.sum(dims) / weight.sum().where(member.any())
-    about = {
-        "n_samples": ("samples that it dominates", "1"),
-        "share": ("its share", "1"),
-    }
+    table: dict[Any, xr.Variable] = {}
+
+    def add(name: str, values: xr.Variable, long_name: str, units: str = "1") -> None:
+        table[name] = described(values.dims, values.data, long_name, units)
+
+    add("n_samples", member.sum(dims).astype(np.int32), "samples that it dominates")
+    add("share", weight.sum(dims) / weight.sum().where(member.any()), "its share")
     if weighting == "volume":
-        table["volume"] = weight.sum([dim for dim in dims if dim in space])
-        about["volume"] = ("volume that it dominates", "m3")
+        volume = weight.sum([dim for dim in dims if dim in space])
+        add("volume", volume, "volume that it dominates", "m3")
     for name, values in sorted(fields.items()):
         # From the means of powers, since a second pass would keep every chunk.
-        table[name], squares = (
-            xr.DataArray(values**power)
-            .weighted(xr.DataArray(weight))
-            .mean(dims)
-            .variable
+        mean, squares = (
+            xr.DataArray(values**power).weighted(xr.DataArray(weight)).mean(dims)
             for power in (1, 2)
         )
-        table[f"{name}_std"] = (squares - table[name] ** 2).clip(0) ** 0.5
-        units = values.attrs.get("units", "1").replace("degree_C", "K")
-        about[f"{name}_std"] = (
+        attrs = QUANTITIES[name].attrs if name in QUANTITIES else values.attrs
+        table[name] = xr.Variable(mean.dims, mean.data, attrs)
+        add(
+            f"{name}_std",
+            (squares - mean**2).variable.clip(0) ** 0.5,
             f"standard deviation of {values.attrs['long_name']}",
-            units,
+            values.attrs.get("units", "1").replace("degree_C", "K"),
         )
-    gaps = {name: ((labels >= 0) & fields[name].isnull()).sum() for name in fields}
-    table = computed(table | {(name,): n for name, n in gaps.items()})
-    _report({name: table.pop((name,)) for name in gaps}, table["n_samples"], found)
-    variables = {
-        name: described(v.dims, v.data, *about[name])
-        if name in about
-        else xr.Variable(v.dims, v.data, _plain(name, fields[name]))
-        for name, v in table.items()
+    gaps = {(name,): ((labels >= 0) & fields[name].isnull()).sum() for name in fields}
+    table = computed(table | gaps)
+    n_missing = {name: int(table.pop((name,))) for name in fields}
+    _report(n_missing, int(table["n_samples"].sum()), dominance.origin)
+    steps = table["volume"].dims if weighting == "volume" else ()
+    carried = coordinates_on(samples.resolver.ds, steps)
+    coords = {k: v for k, v in carried.items() if k not in (*table, MASS_ORDER)} | {
+        "cluster": cluster_coordinate(numbers, "dominant water mass"),
+        "water_mass": text_variable("cluster", masses, "water mass"),
+        "cluster_name": text_variable("cluster", masses, "water mass"),
     }
-    coords = coordinates_on(
-        samples.resolver.ds, variables.get("volume", member[(0,) * member.ndim]).dims
-    )
-    coords = {name: each for name, each in coords.items() if name not in variables}
-    coords["cluster"] = cluster_coordinate(numbers, "dominant water mass")
-    coords["water_mass"] = name_coordinate(found.masses, "cluster")
-    attrs = {"weighted_by": weighting} | found.given.provenance()
-    return as_dataset(variables, coords, "Dominant water masses", attrs)
+    attrs = {"weighted_by": weighting} | dominance.origin.provenance()
+    result = as_dataset(table, coords, "Dominant water masses", attrs)
+    # `cluster` holds numbers, so a second index aligns two summaries by name. It is
+    # not on water_mass, which to_dataframe would then leave out.
+    return result.set_xindex("cluster_name")
 
 
-def _report(
-    gaps: dict[str, xr.Variable], counts: xr.Variable, found: Dominance
-) -> None:
+def _report(n_missing: dict[str, int], n_labelled: int, labels: GivenLabels) -> None:
     """Say if a tracer that the labels rest on is now missing from many of them."""
-    used = (
-        []
-        if found.given.parameters.get("incomplete")
-        else tracers_used(found.given.parameters)
-    )
-    if name := max(used, key=lambda each: int(gaps[each]), default=None):
+    if (used := _tracers_used(labels)) and not labels.parameters.get("incomplete"):
+        name = max(used, key=n_missing.__getitem__)
         cause = f"have no usable {name} for its mean (check its flags and values)"
-        Tally(int(counts.sum())).report({cause: gaps[name]}, "labelled samples")
-
-
-def _plain(name: str, values: xr.Variable) -> dict[str, Any]:
-    return QUANTITIES[name].attrs if name in QUANTITIES else values.attrs
+        Tally(n_labelled).report({cause: n_missing[name]}, "labelled samples")
 
 
 def _cell_sizes(samples: Samples) -> tuple[xr.Variable, str, tuple]:

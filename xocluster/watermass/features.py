@@ -1,19 +1,22 @@
-"""Tracers and predictors: what their names stand for, and their values."""
+"""Tracers, predictors and groups: what their names stand for, and their values."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import gsw
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import (
     QUANTITIES,
     Finder,
     Names,
     Resolver,
+    as_text,
     attribute,
     conventional_names,
     find_name,
@@ -28,9 +31,11 @@ from xocluster.parallel import (
     map_blocks,
     require_memory,
 )
-from xocluster.results import described, with_places
+from xocluster.results import described, look_up, with_places
 
-THETA, SALINITY, OXYGEN = "potential_temperature", "practical_salinity", "oxygen"
+THETA = "potential_temperature"
+SALINITY = "practical_salinity"
+OXYGEN = "oxygen"
 DENSITY = "sigma0"
 DENSITY_NAMES = (DENSITY, "sigma_0", "sig0", "σ0", "σ₀", "sigma_theta", "σθ", "pden")
 DISSOLVED = [name for name, spec in QUANTITIES.items() if spec.units == "umol kg-1"]
@@ -42,17 +47,19 @@ def quantity_of(name: Any) -> str:
     """The quantity that a conventional name stands for; any other name as it is."""
     name = str(name).strip()
     plain = name.lower().replace(" ", "_")
-    known = (each for each in QUANTITIES if plain in conventional_names(each))
+    known = (
+        quantity for quantity in QUANTITIES if plain in conventional_names(quantity)
+    )
     return SYMBOLS.get(name) or next(known, name)
 
 
-def quantities_of(option: str, given: Any) -> list[str]:
+def quantities_of(option: str, value: Any) -> list[str]:
     """An option that lists tracers or predictors, by their quantities."""
-    listed = [given] if isinstance(given, str) else given
-    found = [quantity_of(name) for name in listed] if np.iterable(listed) else []
-    if not found or len(set(found)) < len(found):
-        raise InputError(f"{option} must list names, each once, not {given!r}.")
-    return found
+    listed = [value] if isinstance(value, str) else value
+    quantities = [quantity_of(name) for name in listed] if np.iterable(listed) else []
+    if not quantities or len(set(quantities)) < len(quantities):
+        raise InputError(f"{option} must list names, each once, not {value!r}.")
+    return quantities
 
 
 class PerSample(NamedTuple):
@@ -124,7 +131,7 @@ class Samples:
         *common: Any,
     ) -> dict[str, xr.Variable]:
         """Call ``work(*common, rows)``, with a column for each of `variables`."""
-        found = map_blocks(
+        mapped = map_blocks(
             partial(_on_rows, work, list(outputs), len(common)),
             variables,
             self.sizes,
@@ -133,23 +140,57 @@ class Samples:
             common=common,
         )
         return {
-            name: described(own.dims, own.data, each.long_name, each.units)
-            for own, (name, each) in zip(found, outputs.items(), strict=True)
+            name: described(
+                variable.dims, variable.data, output.long_name, output.units
+            )
+            for variable, (name, output) in zip(mapped, outputs.items(), strict=True)
         }
 
     def rows(self, variables: Sequence[xr.Variable]) -> np.ndarray:
         """A row for each sample and a column for each variable, read once."""
         size = 24 * len(variables) * math.prod(self.sizes.values())
         require_memory(size, "The table of samples", "Select fewer samples")
-        found = computed(
-            dict(enumerate(each.set_dims(self.sizes) for each in variables))
+        columns = computed(
+            dict(enumerate(variable.set_dims(self.sizes) for variable in variables))
         )
-        return np.column_stack([each.values.ravel() for each in found.values()])
+        return np.column_stack(
+            [variable.values.ravel() for variable in columns.values()]
+        )
 
 
-def _on_rows(work: Callable, outputs: list[str], n_common: int, *given: Any) -> list:
-    found = work(*given[:n_common], np.stack(given[n_common:], axis=-1, dtype=float))
-    return [found[name] for name in outputs]
+class SampleGroups(NamedTuple):
+    """The group that each sample is in, such as its section."""
+
+    codes: xr.DataArray  # the group's place in `names`; NaN for none
+    names: np.ndarray
+    title: str  # of the coordinate that holds the names in a result
+
+    @classmethod
+    def of(cls, ds: xr.Dataset, groups: xr.DataArray | str) -> Self:
+        """From the option `groups`."""
+        array = look_up(ds, "groups", groups)
+        codes, names = pd.factorize(array.values.ravel(), sort=True)
+        if names.dtype.kind not in "fiu":
+            names = np.array([as_text(name) for name in names], dtype=str)
+        codes = np.where(codes < 0, np.nan, codes).reshape(array.shape)
+        is_taken = array.name in (None, "group", "source")
+        title = "group_name" if is_taken else str(array.name)
+        return cls(array.copy(data=codes), names, title)
+
+    def coordinates(self, codes: ArrayLike) -> dict[Any, xr.Variable]:
+        """The names of some groups, and again as the index that aligns `group`."""
+        names = self.names[np.asarray(codes, dtype=int)]
+        variable = xr.Variable("group", names, {"long_name": "group of samples"})
+        return {self.title: variable, "group": variable}
+
+
+def _on_rows(
+    work: Callable, outputs: list[str], n_common: int, *arguments: Any
+) -> list:
+    results = work(
+        *arguments[:n_common], np.stack(arguments[n_common:], axis=-1, dtype=float)
+    )
+    return [results[name] for name in outputs]
 
 
 def finished(

@@ -1,4 +1,4 @@
-"""The forest ensemble: its form as a Dataset, and its predictions."""
+"""Random forests of fractions: their model, predictions, training and skill."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import COORDINATES, Names, as_text, without_faults
+from xocluster.cf import COORDINATES, Names, without_faults
 from xocluster.errors import InputError
 from xocluster.parallel import require_memory, run_tasks
 from xocluster.results import (
@@ -17,7 +17,6 @@ from xocluster.results import (
     as_dataset,
     damaged,
     described,
-    look_up,
     make_model,
     model_arrays,
     on_samples,
@@ -25,10 +24,9 @@ from xocluster.results import (
     provenance,
     selectable,
 )
-from xocluster.watermass.by_name import GivenFractions
-from xocluster.watermass.features import PerSample, Samples, finished
-from xocluster.watermass.omp.end_members import name_coordinate
-from xocluster.watermass.options import MOST_DEPTH, OF_FORESTS, Options
+from xocluster.watermass.by_name import GivenFractions, name_coordinates
+from xocluster.watermass.features import PerSample, SampleGroups, Samples, finished
+from xocluster.watermass.options import MOST_DEPTH, Options
 
 if TYPE_CHECKING:
     from xocluster.watermass.kernels.trees import Forest
@@ -46,6 +44,9 @@ SCHEMA = {
 # Bottles miss the extremes of the water that they stand for, such as its summer
 # surface, so the training reaches this share of its range farther.
 MARGIN = 0.05
+LEAST_PER_FOLD = 5  # samples
+SHUFFLES = 3  # of each predictor, to measure its importance
+LEAST_SHARE = 0.02  # of a group, for a mass to count in its mean R²
 OUTPUTS = {
     "fraction": PerSample(("source",), "f4", "fraction of the water mass"),
     "variance": PerSample(("source",), "f4", "its variance among the folds"),
@@ -70,8 +71,8 @@ def feature_names(predictors: Sequence[str]) -> list[str]:
     pair = ["sin_longitude", "cos_longitude"]
     return [
         name
-        for each in predictors
-        for name in (pair if each == "longitude" else [each])
+        for predictor in predictors
+        for name in (pair if predictor == "longitude" else [predictor])
     ]
 
 
@@ -98,14 +99,14 @@ def open_ensemble(model: Any) -> Ensemble:
     roots, split, threshold, link, values, least, greatest, _ = arrays.values()
     if len(feature_names(predictors)) != len(least) or len(masses) != values.shape[1]:
         raise damaged("its arrays do not fit its options")
-    if not roots.size or any(each.dtype.kind == "f" for each in (roots, split, link)):
+    if not roots.size or any(array.dtype.kind == "f" for array in (roots, split, link)):
         raise damaged("its trees are missing, or not linked by whole numbers")
-    is_leaf, own = split == LEAF, np.arange(len(split))
+    is_leaf, node = split == LEAF, np.arange(len(split))
     # Links that only lead forward can neither loop nor leave the arrays.
     is_sound = np.where(
         is_leaf,
         (link >= 0) & (link < len(values)),
-        (link > own + 1) & (link < len(split)),
+        (link > node + 1) & (link < len(split)),
     )
     is_sound &= (split >= LEAF) & (split < len(least)) & np.isfinite(threshold)
     if not (is_sound.all() and roots.min() >= 0 and roots.max() < len(split)):
@@ -130,10 +131,10 @@ def predict_rows(
     outside[known] = is_beyond.any(axis=1)
     if not extrapolate:
         features, known = features[~outside[known]], known & ~outside
-    found = np.empty((2, len(features), n_masses), dtype=np.float32)
-    predict_folds(ensemble.forest, features, found[0], found[1])
+    moments = np.empty((2, len(features), n_masses), dtype=np.float32)
+    predict_folds(ensemble.forest, features, moments[0], moments[1])
     mean, variance = np.full((2, len(rows), n_masses), np.nan, dtype=np.float32)
-    mean[known], variance[known] = found
+    mean[known], variance[known] = moments
     return dict(zip(OUTPUTS, (mean, variance, outside), strict=True))
 
 
@@ -152,10 +153,8 @@ def predict(
         {"source": len(masses)},
         ensemble,
     )
-    attrs = provenance(
-        parameters | {"extrapolate": extrapolate, "names": samples.names}
-    )
-    coords = {"water_mass": name_coordinate(masses)}
+    attrs = provenance(parameters, extrapolate=extrapolate, names=samples.names)
+    coords = name_coordinates(masses)
     result = on_samples(ds, results, "Predicted water-mass fractions", attrs, coords)
     return finished(
         ds,
@@ -165,11 +164,6 @@ def predict(
         otherwise="lie outside the forest's training (train it on such water, or pass "
         "extrapolate=True)",
     )
-
-
-LEAST_PER_FOLD = 5
-SHUFFLES = 3
-LEAST_SHARE = 0.02  # of a group, for a mass to count in its mean R²
 
 
 class Examples(NamedTuple):
@@ -184,15 +178,15 @@ class Examples(NamedTuple):
 
 def _examples(
     ds: xr.Dataset,
-    taken: GivenFractions,
+    fractions: GivenFractions,
     options: Options,
     names: Names | None,
-    groups: Any = None,
+    groups: xr.DataArray | None = None,
 ) -> Examples:
-    samples = Samples(ds, options.predictors, taken.names(ds, names))
-    fraction, poor_fit = taken.on(ds, samples.sizes, names)
+    samples = Samples(ds, options.predictors, fractions.names(ds, names))
+    fraction, poor_fit = fractions.on(ds, samples.sizes, names)
     columns = [samples[name] for name in options.predictors]
-    columns += [fraction.isel(source=i) for i in range(len(taken.masses))]
+    columns += [fraction.isel(source=i) for i in range(len(fractions.masses))]
     codes = xr.Variable((), 0.0)
     if groups is not None:
         codes = aligned(ds, "groups", groups, samples.sizes)
@@ -207,10 +201,10 @@ def _examples(
     sampled = feature_rows(options.predictors, rows[:, : len(options.predictors)])
     rows = rows[without_faults(faults), :-1]
     features = feature_rows(options.predictors, rows[:, : len(options.predictors)])
-    fractions = rows[:, len(options.predictors) : -1]
-    order = np.lexsort([*fractions.T, *features.T])
+    targets = rows[:, len(options.predictors) : -1]
+    order = np.lexsort([*targets.T, *features.T])
     return Examples(
-        features[order], fractions[order], rows[order, -1], samples.names, sampled
+        features[order], targets[order], rows[order, -1], samples.names, sampled
     )
 
 
@@ -243,15 +237,15 @@ def _skill(forest: Any, examples: Examples, left_out: np.ndarray) -> np.ndarray:
     truth = examples.fractions[left_out]
     if len(truth) < 2:
         return np.full(truth.shape[1], np.nan)
-    found = forest.predict(examples.features[left_out]).reshape(truth.shape)
-    scores = r2_score(truth, found, multioutput="raw_values")
+    predicted = forest.predict(examples.features[left_out]).reshape(truth.shape)
+    scores = r2_score(truth, predicted, multioutput="raw_values")
     return np.where(np.ptp(truth, axis=0) > 0, scores, np.nan)
 
 
 def tree_arrays(forest: Any) -> list[dict[str, np.ndarray]]:
     """Each tree in the model's form, with links that count from its own start."""
     trees = []
-    for tree in (each.tree_ for each in forest.estimators_):
+    for tree in (estimator.tree_ for estimator in forest.estimators_):
         is_leaf = tree.children_left < 0
         # Rounded down, a threshold parts float32 values just as it did in full.
         threshold = tree.threshold.astype(np.float32)
@@ -306,10 +300,10 @@ def _domain(examples: Examples, terms: list[str]) -> tuple[np.ndarray, np.ndarra
 
 
 def fit(
-    ds: xr.Dataset, taken: GivenFractions, options: Options, names: Names | None
+    ds: xr.Dataset, fractions: GivenFractions, options: Options, names: Names | None
 ) -> xr.Dataset:
     """The ensemble: a forest for each shuffled fold that is left out."""
-    examples, folds = _examples(ds, taken, options, names), options.folds
+    examples, folds = _examples(ds, fractions, options, names), options.folds
     if (n := len(examples.features)) < LEAST_PER_FOLD * folds:
         raise InputError(
             f"Only {n} samples have fractions that fit and all of the predictors, and "
@@ -319,38 +313,25 @@ def fit(
     random = np.random.default_rng(options.seed)
     fold = random.permutation(n) % folds
     seeds = random.integers(2**31, size=folds).tolist()
-    found = run_tasks(
+    by_fold = run_tasks(
         _fold, [(fold == i, options, seeds[i]) for i in range(folds)], examples
     )
     terms = feature_names(options.predictors)
     least, greatest = _domain(examples, terms)
-    arrays = joined([trees for trees, _ in found]) | {
+    arrays = joined([trees for trees, _ in by_fold]) | {
         "feature_min": least,
         "feature_max": greatest,
-        "r2": np.array([score for _, score in found]),
+        "r2": np.array([score for _, score in by_fold]),
     }
-    parameters = options.recorded(OF_FORESTS) | {
-        "folds": folds,
-        "water_masses": taken.masses,
-        "end_members": taken.parameters.get("end_members"),
-        "names": examples.names,
-    }
-    coords: dict[Any, Any] = {
-        "water_mass": name_coordinate(taken.masses),
-        "term": ("feature", terms, {"long_name": "name of the feature"}),
-    }
-    attrs = {"n_samples": n} | provenance(parameters)
+    coords = name_coordinates(fractions.masses)
+    coords["term"] = xr.Variable("feature", terms, {"long_name": "name of the feature"})
+    attrs = {"n_samples": n} | provenance(
+        options,
+        water_masses=fractions.masses,
+        end_members=fractions.parameters.get("end_members"),
+        names=examples.names,
+    )
     return make_model("watermass", SCHEMA, arrays, coords, attrs)
-
-
-def group_codes(ds: xr.Dataset, groups: Any) -> tuple[xr.DataArray, xr.Variable]:
-    """A number for each sample's group (NaN if none), and the groups' names."""
-    array = look_up(ds, "groups", groups)
-    codes, distinct = pd.factorize(array.values.ravel(), sort=True)
-    numbered = array.copy(data=np.where(codes < 0, np.nan, codes).reshape(array.shape))
-    if distinct.dtype.kind not in "fiu":
-        distinct = np.array([as_text(name) for name in distinct], dtype=str)
-    return numbered, xr.Variable("group", distinct, {"long_name": "group of samples"})
 
 
 def _held_out(
@@ -372,32 +353,26 @@ def _importance(
     def error(rows: np.ndarray) -> float:
         return np.sum((forest.predict(rows).reshape(truth.shape) - truth) ** 2)
 
-    random, terms = (
-        np.random.default_rng(options.seed),
-        feature_names(options.predictors),
-    )
+    random = np.random.default_rng(options.seed)
     orders = [random.permutation(len(truth)) for _ in range(SHUFFLES)]
-    errors = [
-        np.mean(
-            [error(np.where(is_own, features[order], features)) for order in orders]
-        )
-        for name in options.predictors
-        for is_own in [np.isin(terms, feature_names([name]))]
-    ]
+    terms, errors = feature_names(options.predictors), []
+    for name in options.predictors:
+        is_shuffled = np.isin(terms, feature_names([name]))
+        shuffles = (np.where(is_shuffled, features[rows], features) for rows in orders)
+        errors.append(np.mean([*map(error, shuffles)]))
     total = np.sum((truth - truth.mean(axis=0)) ** 2)
     return (np.array(errors) - error(features)) / (total or np.nan)
 
 
 def validate(
     ds: xr.Dataset,
-    taken: GivenFractions,
+    fractions: GivenFractions,
     options: Options,
-    groups: Any,
+    groups: SampleGroups,
     names: Names | None,
 ) -> xr.Dataset:
     """The skill on each group, of a forest that was trained on the others."""
-    numbered, titles = group_codes(ds, groups)
-    examples = _examples(ds, taken, options, names, numbered)
+    examples = _examples(ds, fractions, options, names, groups.codes)
     codes, counts = np.unique(examples.groups, return_counts=True)
     if len(codes) < 2:
         raise InputError(
@@ -405,8 +380,8 @@ def validate(
             "out. Pass groups with at least two, such as sections or cruises."
         )
     _require_room(examples, options, 1)
-    found = run_tasks(_held_out, [(code, options) for code in codes], examples)
-    skill, importance = map(np.array, zip(*found, strict=True))
+    by_group = run_tasks(_held_out, [(code, options) for code in codes], examples)
+    skill, importance = map(np.array, zip(*by_group, strict=True))
     shares = pd.DataFrame(examples.fractions).groupby(examples.groups).mean().to_numpy()
     is_counted = (shares > LEAST_SHARE) & (counts >= options.min_samples)[:, None]
     means = pd.DataFrame(np.where(is_counted, skill, np.nan)).mean(axis=1)
@@ -421,21 +396,11 @@ def validate(
         ),
         "n_samples": described("group", counts.astype(np.int32), "samples"),
     }
-    coords = {
-        "water_mass": name_coordinate(taken.masses),
-        "predictor": name_coordinate(list(options.predictors), "feature", "predictor"),
-        group_title(numbered): titles[codes.astype(int)],
-    }
-    parameters = options.recorded(OF_FORESTS) | {
-        "groups": group_title(numbered),
-        "min_samples": options.min_samples,
-        "names": examples.names,
-    }
-    attrs = provenance(parameters)
+    coords = (
+        name_coordinates(fractions.masses)
+        | name_coordinates(options.predictors, "predictor", "feature")
+        | groups.coordinates(codes)
+    )
+    attrs = provenance(options, groups=groups.title, names=examples.names)
     result = as_dataset(table, coords, "Skill on groups left out", attrs)
-    return selectable(result, [group_title(numbered)])
-
-
-def group_title(groups: xr.DataArray) -> str:
-    """The name of the coordinate that names the groups."""
-    return "group_name" if groups.name in (None, "group") else str(groups.name)
+    return selectable(result, [groups.title])

@@ -1,12 +1,12 @@
 """Figures of the water masses. A mass has the same colour in all of them."""
 
-from typing import TYPE_CHECKING, Any, Literal, assert_never
+from typing import TYPE_CHECKING, Any, Literal, assert_never, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, Resolver, as_text, comparable_times
+from xocluster.cf import QUANTITIES, Names, Resolver, comparable_times
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.options import one_of
 from xocluster.plotting import (
@@ -22,20 +22,18 @@ from xocluster.plotting import (
     verbatim,
 )
 from xocluster.results import aligned, take_table
-from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.by_name import GivenFractions, masses_of
 from xocluster.watermass.change import GAP_GROWTH, SURFACE_GAP, TRACK_WIDTH
 from xocluster.watermass.dominant import Dominance, dominant, join_dominance
 from xocluster.watermass.features import SALINITY, THETA, Samples, quantity_of
-from xocluster.watermass.omp.end_members import Members
+from xocluster.watermass.omp.end_members import EndMembers
+from xocluster.watermass.options import PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
 
-PlotKind = Literal["ts", "section", "map", "residuals", "change", "trend"]
-
 MOST_POINTS = 100_000  # in a T–S diagram
-SIGNIFICANCE = 0.05
 
 
 def plot(
@@ -48,6 +46,7 @@ def plot(
     names: Names | None,
 ) -> "Axes":
     """Draw labels, fractions, a change or a trend."""
+    one_of("kind", kind, get_args(PlotKind))
     if tracer and kind != "residuals":
         raise InputError("tracer is for kind='residuals'.")
     ax = axes_or_new(ax)
@@ -156,21 +155,26 @@ def _temperature_salinity(
     dominance: Dominance, values: xr.Variable, ax: "Axes", style: dict[str, Any]
 ) -> "ScalarMappable":
     """A T–S diagram, in the temperature and salinity that the end members state."""
-    samples, recorded = dominance.samples, dominance.given.parameters.get("end_members")
-    members = Members.from_json(recorded) if recorded else None
+    samples, recorded = (
+        dominance.samples,
+        dominance.origin.parameters.get("end_members"),
+    )
+    members = EndMembers.from_json(recorded) if recorded else None
     temperature, salinity = (members and members.pair) or (THETA, SALINITY)
     rows = samples.rows([samples[salinity], samples[temperature], values])
     rows = rows[~np.isnan(rows).any(axis=1)]
     x, y, shades = rows[:: len(rows) // MOST_POINTS + 1].T
     drawn = ax.scatter(x, y, 4, shades, linewidths=0, rasterized=True, **style)
     ax.margins(0.14, 0.08)  # These leave room for the names.
-    if members and members.pair:
+    if members and members.pair and set(dominance.masses) <= set(members.names):
         _end_members(members.only(dominance.masses), salinity, temperature, ax)
     finish_ts_diagram(ax, salinity, temperature)
     return drawn
 
 
-def _end_members(members: Members, salinity: str, temperature: str, ax: "Axes") -> None:
+def _end_members(
+    members: EndMembers, salinity: str, temperature: str, ax: "Axes"
+) -> None:
     """A star for each subtype, or a line through its densities, and the names."""
     rows = pd.DataFrame(
         {"x": members.values[salinity], "y": members.values[temperature]}
@@ -199,7 +203,7 @@ def _residuals(
     ax: "Axes",
 ) -> None:
     """Box every tracer's residuals, or draw those of one `tracer` on the section."""
-    mixture, members = fractions.given, fractions.parameters.get("end_members")
+    mixture, members = fractions.result, fractions.parameters.get("end_members")
     if "constraint" not in mixture.dims or not members:
         raise InputError("kind='residuals' takes the Dataset that fractions() returns.")
     tracers = mixture.tracer.values.tolist()
@@ -237,11 +241,8 @@ def _residual_boxes(mixture: Any, members: dict[str, Any], ax: "Axes") -> None:
 def _change(table: xr.Dataset, water_mass: str | None, ax: "Axes") -> None:
     """One mass's change along its section."""
     table, name = _one_mass(table, water_mass)
-    significant = table.get("significant", xr.zeros_like(table.change, bool))
     label = verbatim(f"Change in the fraction of {name}")
-    _stippled("change", table.change, significant, label, ax)
-    if "significant" in table:
-        ax.set_title("Dots: beyond its error", loc="right", fontsize="small")
+    _stippled(table, "change", label, ax)
 
 
 def _trend(table: xr.Dataset, water_mass: str | None, ax: "Axes") -> None:
@@ -250,34 +251,33 @@ def _trend(table: xr.Dataset, water_mass: str | None, ax: "Axes") -> None:
     what = table.slope.attrs["long_name"].replace("the water mass", name or "it")
     what += "" if name in what else f", of {name}"
     label = axis_label(what[0].upper() + what[1:], table.slope.attrs["units"])
-    _stippled("trend", table.slope, table.p_value < SIGNIFICANCE, label, ax)
-    ax.set_title(f"Dots: p < {SIGNIFICANCE}", loc="right", fontsize="small")
+    _stippled(table, "slope", label, ax)
 
 
 def _one_mass(table: xr.Dataset, water_mass: str | None) -> tuple[xr.Dataset, str]:
     """The table's part for one mass, and that mass's name, if the table names any."""
-    if "water_mass" not in table.coords:
+    if not (masses := masses_of(table)):
         return table.squeeze(), ""
-    masses = [*map(as_text, np.atleast_1d(table.water_mass))]
     only = masses[0] if len(masses) == 1 else None
     name = one_of("water_mass", water_mass or only, masses)
     return table.isel(source=masses.index(name), missing_dims="ignore").squeeze(), name
 
 
-def _stippled(
-    kind: str, values: xr.DataArray, significant: xr.DataArray, label: str, ax: "Axes"
-) -> None:
-    """Colour values of either sign, and dot those that are significant."""
+def _stippled(table: xr.Dataset, name: str, label: str, ax: "Axes") -> None:
+    """Colour a variable of either sign, and dot it where it is significant."""
+    values = table[name]
     if values.ndim != 2:
         raise InputError(
-            f"This plot shows two dimensions, and the {kind} lies on {values.dims}. "
+            f"This plot shows two dimensions, and the {name} lies on {values.dims}. "
             "Select one level or section with .isel(...); for a map, take the trend of "
             "a thickness."
         )
     panel = _map_or_section(values)
     shades = panel.arrange(values.variable)
     drawn = panel.fill(ax, shades, **_diverging(shades)[0])
-    panel.stipple(ax, panel.arrange(significant.variable))
+    if "significant" in table:
+        panel.stipple(ax, panel.arrange(table.significant.variable))
+        ax.set_title("Dots: limits exclude zero", loc="right", fontsize="small")
     ax.set_facecolor("0.85")
     ax.figure.colorbar(drawn, ax=ax, label=label, extend="both")
 

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import xocluster as xoc
-from xocluster.watermass.omp.end_members import read_members
+from xocluster.watermass.omp.end_members import read_end_members
 
 from helpers import parameters, reloaded
 
@@ -20,7 +20,7 @@ PAIRS = ["potential_temperature", "practical_salinity"]
 
 def read(text, folder, encoding="utf-8"):
     (folder / "members.csv").write_bytes(text.encode(encoding))
-    return read_members(folder / "members.csv").to_json()
+    return read_end_members(folder / "members.csv").to_json()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,9 @@ def test_a_row_of_units_is_applied(tmp_path):
 def test_a_file_that_needs_options_goes_through_open_table(tmp_path):
     path = tmp_path / "members.csv"
     path.write_text(CLEAN.replace("theta", "θ (°C)"), encoding="utf-16")
-    assert read_members(xoc.open_table(path, encoding="utf-16")).to_json() == EXPECTED
+    assert (
+        read_end_members(xoc.open_table(path, encoding="utf-16")).to_json() == EXPECTED
+    )
 
 
 def test_frames_and_datasets_read_alike():
@@ -94,7 +96,7 @@ def test_frames_and_datasets_read_alike():
         frame.to_xarray(),
         frame.rename_axis("source"),
     ):
-        assert read_members(table).to_json() == EXPECTED
+        assert read_end_members(table).to_json() == EXPECTED
 
 
 def test_pairs_are_completed_from_their_neighbours(tmp_path):
@@ -142,7 +144,7 @@ def test_drift_is_the_change_in_the_purest_cells():
         [0.01, 0.01, 0.01, 0, 0.05],
     )
     xr.testing.assert_equal(moved.practical_salinity, table.practical_salinity)
-    assert list(read_members(moved).values) == list(table)
+    assert list(read_end_members(moved).values) == list(table)
     with pytest.raises(xoc.InputError, match=r"No time lies in late.*2020-01-01"):
         warmed.watermass.drift(
             grid.true_fraction, **options | {"late": (2030, 2031)}, end_members=table

@@ -178,7 +178,7 @@ def deep_cdw(bottles, table, north=-30):
         mix, early=(2005, 2010), late=(2015, 2020), groups="section"
     ).sel(section="I08S")
     deep = found.sel(water_mass="CDW", depth=slice(2000, None), latitude=slice(north))
-    figures = deep[["change", "bias", "error", "significant"]].astype(float)
+    figures = deep[["change", "bias", "change_lower", "significant"]].astype(float)
     return found, figures.where(deep.change.notnull()).mean()
 
 
@@ -187,7 +187,7 @@ def test_i08ss_deep_gain_is_the_cruises_offset(bottles, table):
     assert found.offset.sel(tracer="alkalinity") == pytest.approx(4.9, abs=0.3)
     assert deep.change == pytest.approx(0.19, abs=0.01)
     assert deep.bias == pytest.approx(0.19, abs=0.02)
-    assert deep.error > deep.change
+    assert deep.change_lower < 0
     assert deep.significant < 0.2
 
 

@@ -1,7 +1,11 @@
-"""Least squares under sign constraints, by Lawson and Hanson's active set.
+"""Optimum multiparameter analysis, a sample at a time, by Lawson and Hanson's method.
 
-It minimises xᵀGx − 2cᵀx for small G. The factors of the free columns grow by a
-row as each joins, and nothing is allocated while solving.
+Their active set minimises xᵀGx − 2cᵀx for small G, under sign constraints. The factors
+of the free columns grow by a row as each joins, and nothing is allocated while solving.
+
+With Σf = 1 the residual is Σfᵢ w(Eᵢ − b) + Σδⱼ wRⱼ, which is homogeneous in the
+unknowns. So a soft row of ones over f gives the exact answer once divided by Σf.
+The unknowns are the fractions of the subtypes, and then the terms δ.
 """
 
 from typing import NamedTuple
@@ -13,6 +17,25 @@ from xocluster.kernels.compiling import ZERO, lean_kernel
 # A pivot below this share of its diagonal marks a column that depends on others.
 DEPENDENT = 1e-13
 ROUNDING = 1e-15
+# A column whose gradient is within this of zero may be able to join at no cost.
+FREE_OF_COST = 1e-3
+SAME_FIT = 1e-10  # the share of a pivot below which columns may depend on others
+CLEARLY_APART = 1e-6  # and that above which they do not, tie-break or no
+PULL = 1e-7  # towards one end of a fraction's range; too weak to spoil the fit
+LEAST_RANGE = 1e-4
+# Those limits suit this greatest weight on a tracer's spread. Others are scaled to it.
+USUAL_WEIGHT = 24.0
+# Terms that move one tracer alone are held back by this share of their own effect.
+RESTRAINT = 1e-4
+# What `_doubt` can say of a solution.
+UNIQUE = 0
+DOUBTFUL = 1
+AMBIGUOUS = 2
+# The places in `_Scratch.settings`.
+SCALE = 0
+BALANCE = 1
+TIE_BREAK = 2
+N_CONES = 3
 
 
 class Workspace(NamedTuple):
@@ -128,20 +151,6 @@ def _drop(w: Workspace, size: int, first: int) -> int:
     return kept
 
 
-# A column whose gradient is within this of zero may be able to join at no cost.
-FREE_OF_COST = 1e-3
-SAME_FIT = 1e-10  # the share of a pivot below which columns may depend on others
-CLEARLY_APART = 1e-6  # and that above which they do not, tie-break or no
-PULL = 1e-7  # towards one end of a fraction's range; too weak to spoil the fit
-LEAST_RANGE = 1e-4
-# Those limits suit this greatest weight on a tracer's spread. Others are scaled to it.
-USUAL_WEIGHT = 24.0
-# Terms that move one tracer alone are held back by this share of their own effect.
-RESTRAINT = 1e-4
-UNIQUE, DOUBTFUL, AMBIGUOUS = range(3)
-SCALE, BALANCE, TIE_BREAK, N_CONES = range(4)  # the places in `_Scratch.settings`
-
-
 class Problem(NamedTuple):
     """What all the samples share, with a table for each class of density."""
 
@@ -188,7 +197,7 @@ class _Scratch(NamedTuple):
     is_mass: np.ndarray
     allowed: np.ndarray
     overlaps: np.ndarray  # of the columns with the sample
-    found: np.ndarray
+    optimum: np.ndarray
     probe: np.ndarray
 
 
@@ -234,10 +243,10 @@ def _solve_samples(
         s.settings[N_CONES] = 1 if is_restrained else len(problem.cones)
         for i in range(n_types, n if is_restrained else 0):
             w.gram[i, i] *= 1 + RESTRAINT
-        is_apart = _optimum(problem, w, s, s.found)
-        total = _total(s, s.found)
+        is_apart = _optimum(problem, w, s, s.optimum)
+        total = _total(s, s.optimum)
         for i in range(n):
-            answers.unknowns[row, i] = s.found[i] / total
+            answers.unknowns[row, i] = s.optimum[i] / total
         _measure(problem, inputs, row, s, answers)
         doubt = DOUBTFUL if is_restrained else _doubt(w, s, n_types, total, is_apart)
         # Subtypes can trade places while their sums stay as they are.
@@ -245,12 +254,12 @@ def _solve_samples(
         if doubt == UNIQUE or (answers.ambiguous[row] and not len(bounds)):
             continue
         for mass in range(n_masses):
-            found = _share(s, s.found, mass)
+            share = _share(s, s.optimum, mass)
             for end in range(0 if len(bounds) else 1, 2):
                 _pull(s, w, mass, 3.0 * end - 1.0)
                 _optimum(problem, w, s, s.probe)
                 extreme = _share(s, s.probe, mass)
-                answers.ambiguous[row] |= abs(extreme - found) > LEAST_RANGE
+                answers.ambiguous[row] |= abs(extreme - share) > LEAST_RANGE
                 if len(bounds):
                     bounds[row, end, mass] = extreme
             if answers.ambiguous[row] and not len(bounds):
@@ -411,7 +420,7 @@ def _doubt(
 
     They can move only along columns that cost nothing and depend on one another.
     """
-    x, n = s.found, len(w.x)
+    x, n = s.optimum, len(w.x)
     for j in range(n):
         w.gains[j], w.gram[j, j] = w.target[j], s.plain[j, j]
     for i in range(n):
@@ -457,7 +466,7 @@ def _reach(w: Workspace, size: int, n_types: int, x: np.ndarray) -> float:
 def _pull(s: _Scratch, w: Workspace, mass: int, to: float) -> None:
     """Set the problem with a slight preference for ``f[mass] = to``."""
     for i in range(len(w.x)):
-        own = (s.mass[i] == mass) - to * s.is_mass[i]
+        excess = (s.mass[i] == mass) - to * s.is_mass[i]
         for j in range(len(w.x)):
-            pull = own * ((s.mass[j] == mass) - to * s.is_mass[j])
+            pull = excess * ((s.mass[j] == mass) - to * s.is_mass[j])
             w.gram[i, j] = s.plain[i, j] + PULL * pull

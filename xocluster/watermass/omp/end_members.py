@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from xocluster.cf import QUANTITIES, Resolver, as_text, attribute, name_and_unit
 from xocluster.errors import InputError
 from xocluster.io import read_cells
 from xocluster.results import as_dataset, described
+from xocluster.watermass.by_name import name_coordinates, text_variable
 from xocluster.watermass.features import (
     DENSITY,
     DENSITY_NAMES,
@@ -33,9 +34,24 @@ SALINITIES = (SALINITY, "absolute_salinity")
 HOLE = 1.5
 DENSITY_SLACK = 5e-6  # as float32 rounds σ₀
 
+MASS_HEADINGS = ("water_mass", "watermass", "watermass_name", "water_mass_name")
+NAME_HEADINGS = ("subtype", "name", "end_member", "endmember", "swt", "water_type")
+NUMBERED = re.compile(r"^(.+)_(\d+)$")
+# Rows that published tables hold below their water masses.
+OTHER_ROWS = re.compile(
+    r"(?P<weights>(parameter |tracer |mass )?(weight(ing)?s?|wgts?|wts?)( ?\(.*\))?)"
+    r"|(redfield|stoichiometr).*|ratios?|sd|std|st\.? ?dev.*|standard dev.*|errors?"
+    r"|uncertaint(y|ies)|variances?|accuracy|precision",
+    re.IGNORECASE,
+)
+# What end_members() and drift() report beside the tracers.
+REPORTS = ("_change", "neighbour_distance")
+MOST_SUBTYPES = 60
+MOST_DESCRIBED = 5  # subtypes of a mass, whose densities may be only a description
+
 
 @dataclass(frozen=True)
-class Members:
+class EndMembers:
     """Each row's value of each tracer, in standard units.
 
     A water mass is one subtype or more, and a subtype is one row, or one row for each
@@ -72,13 +88,15 @@ class Members:
     def mass_numbers(self) -> np.ndarray:
         """For each subtype, its place in `names`."""
         mass = dict(zip(self.subtype_of_row, self.mass_of_row, strict=True))
-        return pd.Index(self.names).get_indexer([mass[each] for each in self.subtypes])
+        return pd.Index(self.names).get_indexer(
+            [mass[subtype] for subtype in self.subtypes]
+        )
 
     @property
     def pair(self) -> tuple[str, str] | None:
         """The table's own temperature and salinity, if it has both."""
         temperature, salinity = (
-            next((each for each in kinds if each in self.values), None)
+            next((kind for kind in kinds if kind in self.values), None)
             for kinds in (TEMPERATURES, SALINITIES)
         )
         return (temperature, salinity) if temperature and salinity else None
@@ -105,10 +123,10 @@ class Members:
     def class_of(self, density: np.ndarray) -> np.ndarray:
         """Each sample's class; −1 beyond the table's densities."""
         edges = self.classes[0]
-        found = np.searchsorted(edges, density + DENSITY_SLACK, side="right") - 1
-        return np.where(found < len(edges) - 1, found, -1)
+        classes = np.searchsorted(edges, density + DENSITY_SLACK, side="right") - 1
+        return np.where(classes < len(edges) - 1, classes, -1)
 
-    def only(self, masses: Sequence[str]) -> "Members":
+    def only(self, masses: Sequence[str]) -> "EndMembers":
         """The rows of these masses, in their order."""
         place = pd.Index(masses).get_indexer(self.mass_of_row)
         rows = np.argsort(place, kind="stable")[np.count_nonzero(place < 0) :]
@@ -116,8 +134,8 @@ class Members:
             self,
             mass_of_row=[self.mass_of_row[row] for row in rows],
             subtype_of_row=[self.subtype_of_row[row] for row in rows],
-            values={tracer: each[rows] for tracer, each in self.values.items()},
-            spreads={tracer: each[rows] for tracer, each in self.spreads.items()},
+            values={tracer: column[rows] for tracer, column in self.values.items()},
+            spreads={tracer: column[rows] for tracer, column in self.spreads.items()},
             density=None if self.density is None else self.density[rows],
         )
 
@@ -128,17 +146,19 @@ class Members:
             table["subtype"] = self.subtype_of_row
         if self.density is not None:
             table[DENSITY] = self.density.tolist()
-        return table | {tracer: each.tolist() for tracer, each in self.values.items()}
+        return table | {
+            tracer: column.tolist() for tracer, column in self.values.items()
+        }
 
     @classmethod
-    def from_json(cls, recorded: Mapping[str, list]) -> "Members":
+    def from_json(cls, recorded: Mapping[str, list]) -> "EndMembers":
         """The table that a result records, exactly as it was used."""
         table = dict(recorded)
         masses = table.pop("water_mass")
         subtypes = table.pop("subtype", masses)
         is_by_density = len(set(subtypes)) < len(subtypes)
         density = np.array(table.pop(DENSITY)) if is_by_density else None
-        values = {tracer: np.array(each, float) for tracer, each in table.items()}
+        values = {tracer: np.array(column, float) for tracer, column in table.items()}
         return cls(masses, subtypes, values, density=density)
 
     def to_dataset(
@@ -147,38 +167,30 @@ class Members:
         """The table along `source`."""
         variables = {}
         if self.density is not None:
-            about = "potential density anomaly from which the row holds"
-            variables[DENSITY] = described("source", self.density, about, "kg m-3")
+            long_name = "potential density anomaly from which the row holds"
+            variables[DENSITY] = described("source", self.density, long_name, "kg m-3")
         for tracer, values in self.values.items():
-            own = (
+            tracer_attrs = (
                 QUANTITIES[tracer].attrs
                 if tracer in QUANTITIES
                 else {"long_name": tracer}
             )
-            variables[tracer] = xr.Variable("source", values, own)
+            variables[tracer] = xr.Variable("source", values, tracer_attrs)
             if tracer in self.spreads:
                 variables[tracer + SPREAD] = described(
                     "source",
                     self.spreads[tracer],
-                    f"standard deviation of {own['long_name']}",
-                    own.get("units", "").replace("degree_C", "K"),
+                    f"standard deviation of {tracer_attrs['long_name']}",
+                    tracer_attrs.get("units", "").replace("degree_C", "K"),
                 )
-        coords = {"water_mass": name_coordinate(self.mass_of_row)}
+        rows = self.subtype_of_row
+        if self.density is not None:
+            rows = [f"{n} at {d}" for n, d in zip(rows, self.density, strict=True)]
+        coords = name_coordinates(self.mass_of_row)
+        coords["source"] = text_variable("source", rows, "end member")
         if self.has_subtypes:
-            coords["subtype"] = name_coordinate(self.subtype_of_row, about="subtype")
+            coords["subtype"] = text_variable("source", self.subtype_of_row, "subtype")
         return as_dataset(variables | dict(reports), coords, "End members", attrs)
-
-
-def name_coordinate(
-    names: list[str], dim: str = "source", about: str = "water mass"
-) -> xr.Variable:
-    """A coordinate of names, such as `water_mass`."""
-    return xr.Variable(dim, np.array(names, dtype=str), {"long_name": about})
-
-
-def flag_meanings(names: Iterable[str]) -> str:
-    """The CF attribute that names a variable's numbers."""
-    return " ".join(re.sub(r"[^A-Za-z0-9.+@-]", "_", name) for name in names)
 
 
 def _next_levels(levels: np.ndarray) -> np.ndarray:
@@ -190,32 +202,16 @@ def _next_levels(levels: np.ndarray) -> np.ndarray:
     return (levels + np.r_[steps, steps[-1]]).round(5)
 
 
-def _ends(own: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def _ends(densities: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The density up to which each row of a subtype holds, among the table's `levels`.
 
     That is where the level ends, unless the subtype has an even grid of its own.
     """
-    ends = _next_levels(levels)[np.searchsorted(levels, own)]
-    steps = np.diff(own)
+    ends = _next_levels(levels)[np.searchsorted(levels, densities)]
+    steps = np.diff(densities)
     if len(steps) > 1 and np.ptp(steps) < 0.01 * steps[0]:
-        return np.r_[own[1:], max(ends[-1], (own[-1] + steps[-1]).round(5))]
+        return np.r_[densities[1:], max(ends[-1], (densities[-1] + steps[-1]).round(5))]
     return ends
-
-
-MASS_HEADINGS = ("water_mass", "watermass", "watermass_name", "water_mass_name")
-NAME_HEADINGS = ("subtype", "name", "end_member", "endmember", "swt", "water_type")
-NUMBERED = re.compile(r"^(.+)_(\d+)$")
-# Rows that published tables hold below their water masses.
-OTHER_ROWS = re.compile(
-    r"(?P<weights>(parameter |tracer |mass )?(weight(ing)?s?|wgts?|wts?)( ?\(.*\))?)"
-    r"|(redfield|stoichiometr).*|ratios?|sd|std|st\.? ?dev.*|standard dev.*|errors?"
-    r"|uncertaint(y|ies)|variances?|accuracy|precision",
-    re.IGNORECASE,
-)
-# What end_members() and drift() report beside the tracers.
-REPORTS = ("_change", "neighbour_distance")
-MOST_SUBTYPES = 60
-MOST_DESCRIBED = 5  # subtypes of a mass, whose densities may be only a description
 
 
 class Column(NamedTuple):
@@ -233,7 +229,9 @@ def tracer_of(heading: Any, aliases: Mapping[str, str]) -> str:
     return THETA if is_plain else tracer
 
 
-def read_members(table: Any, aliases: Mapping[str, str] | None = None) -> Members:
+def read_end_members(
+    table: Any, aliases: Mapping[str, str] | None = None
+) -> EndMembers:
     """Check a table of end members, and bring it to standard units.
 
     `aliases` give the quantity of headings that are not conventional.
@@ -248,29 +246,28 @@ def read_members(table: Any, aliases: Mapping[str, str] | None = None) -> Member
         heading = column.heading.removesuffix(SPREAD)
         tracer = tracer_of(heading, aliases)
         is_note = tracer not in QUANTITIES and not any(map(_has_number, column.cells))
-        is_index = heading in ("source", "index") and all(
-            map(str.isdigit, column.cells)
-        )
+        is_numbering = heading == "index" and all(map(str.isdigit, column.cells))
+        is_index = heading == "source" or is_numbering
         if is_note or is_index or heading.endswith(REPORTS) or not heading:
             continue
-        found = tracers if heading == column.heading else spreads
-        if tracer in found:
+        kept = tracers if heading == column.heading else spreads
+        if tracer in kept:
             raise InputError(
-                f"The end members' columns {found[tracer].heading!r} and "
+                f"The end members' columns {kept[tracer].heading!r} and "
                 f"{column.heading!r} both give {tracer}. Keep one."
             )
-        found[tracer] = column
+        kept[tracer] = column
     if not tracers:
         raise InputError(
             "The end members have no column of numbers. Give a row of headings, such "
             "as name, theta and salinity, and then a row for each water mass."
         )
     _require_water(names, tracers)
-    given = {tracer: _numbers(column, names) for tracer, column in tracers.items()}
-    values = _standardised(given, tracers, names)
+    numbers = {tracer: _numbers(column, names) for tracer, column in tracers.items()}
+    values = _standardised(numbers, tracers, names)
     scaled = {
         tracer: np.abs(_numbers(column, names))
-        * _gain(given[tracer], values[tracer], tracer)
+        * _gain(numbers[tracer], values[tracer], tracer)
         for tracer, column in spreads.items()
         if tracer in tracers
     }
@@ -279,7 +276,7 @@ def read_members(table: Any, aliases: Mapping[str, str] | None = None) -> Member
         aliases.get(tracers[THETA].heading),
         quantity_of(tracers[THETA].heading),
     )
-    return Members(masses, subtypes, values, scaled, density, unitless, is_plain)
+    return EndMembers(masses, subtypes, values, scaled, density, unitless, is_plain)
 
 
 def _has_number(cell: str) -> bool:
@@ -292,8 +289,11 @@ def _has_number(cell: str) -> bool:
 def _names(columns: list[Column]) -> tuple[list[str] | None, list[str]]:
     """Take out each row's name, and its water mass if another column gives that."""
     masses, names = (
-        next((c for c in columns if c.heading.lower().replace(" ", "_") in own), None)
-        for own in (MASS_HEADINGS, NAME_HEADINGS)
+        next(
+            (c for c in columns if c.heading.lower().replace(" ", "_") in headings),
+            None,
+        )
+        for headings in (MASS_HEADINGS, NAME_HEADINGS)
     )
     texts = (c for c in columns if all(c.cells) and not any(map(_has_number, c.cells)))
     if (chosen := names or masses or next(texts, None)) is None:
@@ -301,7 +301,7 @@ def _names(columns: list[Column]) -> tuple[list[str] | None, list[str]]:
             "The end members have no column of names. Head one 'name'; the headings "
             f"are {[c.heading for c in columns]}."
         )
-    columns[:] = [each for each in columns if each not in (masses, chosen)]
+    columns[:] = [column for column in columns if column not in (masses, chosen)]
     for column in filter(None, (chosen, masses)):
         if not all(column.cells):
             raise InputError(
@@ -313,19 +313,22 @@ def _names(columns: list[Column]) -> tuple[list[str] | None, list[str]]:
 
 def _density(columns: list[Column], names: list[str]) -> np.ndarray | None:
     """Take out the σ₀ that chooses among each name's rows, if there are such rows."""
-    found = [each for each in columns if each.heading.lower() in DENSITY_NAMES]
-    if not found or len(set(names)) == len(names):
+    candidates = [
+        column for column in columns if column.heading.lower() in DENSITY_NAMES
+    ]
+    if not candidates or len(set(names)) == len(names):
         return None
-    columns.remove(found[0])
-    density = (_numbers(found[0], names) % 1000).round(5)
+    columns.remove(candidates[0])
+    density = (_numbers(candidates[0], names) % 1000).round(5)
     rows = pd.DataFrame({"name": names, "density": density}).drop_duplicates()
     is_shared = rows["density"].duplicated(keep=False).mean() > 0.5
     is_long = rows["name"].value_counts().median() > MOST_DESCRIBED
     if rows["density"].nunique() < 2 or not (is_shared or is_long):
         raise InputError(
-            f"It is not clear whether {found[0].heading!r} chooses among the rows of "
-            "each water mass. For subtypes that all samples may mix, drop that column. "
-            "For end members by density, give the masses rows at the same densities."
+            f"It is not clear whether {candidates[0].heading!r} chooses among the rows "
+            "of each water mass. For subtypes that all samples may mix, drop that "
+            "column. For end members by density, give the masses rows at the same "
+            "densities."
         )
     return density
 
@@ -369,9 +372,9 @@ def _require_water(names: list[str], tracers: Mapping[str, Column]) -> None:
     for row, name in enumerate(names):
         if other := OTHER_ROWS.fullmatch(name):
             cells = ", ".join(
-                f"{each.heading!r}: {each.cells[row]}"
-                for each in tracers.values()
-                if each.cells[row]
+                f"{column.heading!r}: {column.cells[row]}"
+                for column in tracers.values()
+                if column.cells[row]
             )
             instead = f", and pass weights={{{cells}}}" if other["weights"] else ""
             raise InputError(
@@ -395,14 +398,14 @@ def _numbers(column: Column, names: list[str]) -> np.ndarray:
 
 
 def _standardised(
-    given: dict[str, np.ndarray], columns: dict[str, Column], names: list[str]
+    numbers: dict[str, np.ndarray], columns: dict[str, Column], names: list[str]
 ) -> dict[str, np.ndarray]:
-    known = [tracer for tracer in given if tracer in QUANTITIES]
+    known = [tracer for tracer in numbers if tracer in QUANTITIES]
     units = {
         q: columns[q].units or ("umol kg-1" if q in DISSOLVED else "") for q in known
     }
-    table = xr.Dataset({q: ("source", given[q], {"units": units[q]}) for q in known})
-    resolver, values = Resolver(table, known, None), dict(given)
+    table = xr.Dataset({q: ("source", numbers[q], {"units": units[q]}) for q in known})
+    resolver, values = Resolver(table, known, None), dict(numbers)
     for quantity in known:
         heading = columns[quantity].heading
         if quantity == SALINITY and "kg" in units[quantity].lower():
@@ -420,22 +423,22 @@ def _standardised(
             ) from None
         if (bad := np.flatnonzero(np.isnan(values[quantity]))).size:
             raise InputError(
-                f"The end member {names[bad[0]]!r} has {given[quantity][bad[0]]:g} for "
-                f"{heading!r}, which no sea water has. Correct it."
+                f"The end member {names[bad[0]]!r} has {numbers[quantity][bad[0]]:g} "
+                f"for {heading!r}, which no sea water has. Correct it."
             )
     return values
 
 
-def _gain(given: np.ndarray, converted: np.ndarray, tracer: str) -> float:
+def _gain(stated: np.ndarray, converted: np.ndarray, tracer: str) -> float:
     """What the conversion of a tracer does to a difference in it."""
-    is_scaled = tracer in DISSOLVED and given.any()
-    return float(np.abs(converted).sum() / np.abs(given).sum()) if is_scaled else 1.0
+    is_scaled = tracer in DISSOLVED and stated.any()
+    return float(np.abs(converted).sum() / np.abs(stated).sum()) if is_scaled else 1.0
 
 
 def columns_of(table: Any) -> list[Column]:
     """The columns of a text table, a DataFrame or a Dataset, without blank lines."""
     if isinstance(table, str | os.PathLike):
-        columns = [Column(*each) for each in read_cells(Path(table).expanduser())]
+        columns = [Column(*cells) for cells in read_cells(Path(table).expanduser())]
     elif isinstance(table, pd.DataFrame):
         if table.index.dtype.kind not in "iu" or table.index.name:
             headings = [name or "name" for name in table.index.names]
@@ -454,12 +457,14 @@ def columns_of(table: Any) -> list[Column]:
             f"a Dataset on one dimension, or a CSV path; not {type(table).__name__}."
         )
     columns = [column for column in columns if column.heading or any(column.cells)]
-    filled = np.any([[bool(cell) for cell in each.cells] for each in columns], axis=0)
+    filled = np.any(
+        [[bool(cell) for cell in column.cells] for column in columns], axis=0
+    )
     return [
-        each._replace(
-            cells=[c for c, kept in zip(each.cells, filled, strict=True) if kept]
+        column._replace(
+            cells=[c for c, kept in zip(column.cells, filled, strict=True) if kept]
         )
-        for each in columns
+        for column in columns
     ]
 
 

@@ -1,6 +1,5 @@
 """End members from the samples: completing θ/S pairs, and following their drift."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from xocluster.parallel import computed
 from xocluster.results import described, provenance
 from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import Samples
-from xocluster.watermass.omp.end_members import Members
+from xocluster.watermass.omp.end_members import EndMembers
 from xocluster.watermass.omp.mixing_model import read_table
 from xocluster.watermass.options import Options
 
@@ -22,7 +21,7 @@ PAPERS_TRACERS = ("oxygen", "nitrate", "phosphate", "alkalinity")
 FAR = 0.2  # the neighbours' median distance, in standard deviations of θ and S
 
 
-def _pair_of(members: Members) -> tuple[str, str]:
+def _pair_of(members: EndMembers) -> tuple[str, str]:
     if members.pair is None:
         raise InputError(
             "The end members need columns of temperature and salinity, such as theta "
@@ -32,9 +31,10 @@ def _pair_of(members: Members) -> tuple[str, str]:
 
 
 def complete(
-    ds: xr.Dataset, pairs: Members, options: Options, names: Names | None
+    ds: xr.Dataset, table: Any, options: Options, names: Names | None
 ) -> xr.Dataset:
     """Give each pair the median tracers of its nearest samples."""
+    pairs = read_table(ds, table, names)
     pair = _pair_of(pairs)
     tracers, neighbours = options.tracers, options.neighbours
     if tracers is None:
@@ -74,16 +74,15 @@ def complete(
             "θ and S, so their tracers may be another water's. Lower neighbours, or "
             "add samples near those pairs."
         )
-    found = dict(zip(tracers, np.transpose(medians)[2:], strict=True))
+    added = dict(zip(tracers, np.transpose(medians)[2:], strict=True))
     spread = dict(zip(wanted, np.transpose(spreads), strict=True))
     members = replace(
-        pairs, values=pairs.values | found, spreads=spread | pairs.spreads
+        pairs, values=pairs.values | added, spreads=spread | pairs.spreads
     )
     report = described(
         "source", np.array(distances), "median scaled distance in θ and S"
     )
-    parameters = {"neighbours": neighbours, "tracers": tracers, "names": samples.names}
-    attrs = provenance(parameters)
+    attrs = provenance(options, tracers=tracers, names=samples.names)
     return members.to_dataset({"neighbour_distance": report}, attrs)
 
 
@@ -91,14 +90,13 @@ def drift(
     ds: xr.Dataset,
     fractions: GivenFractions,
     periods: dict[str, Any],
-    cells: int,
-    fixed: Collection[str],
+    options: Options,
     end_members: Any,
     names: Names | None,
 ) -> xr.Dataset:
     """The end members, moved by the change in θ and S in each one's purest cells."""
     members = _table_of(ds, fractions, end_members, names)
-    pair = _pair_of(members)
+    pair, cells, fixed = _pair_of(members), options.cells, options.fixed
     if unknown := set(fixed) - set(members.names):
         raise InputError(
             f"fixed names {sorted(unknown)}, but the masses are {members.names}."
@@ -119,7 +117,7 @@ def drift(
     used = np.flatnonzero(weights)
     space = {dim: size for dim, size in samples.sizes.items() if dim != step}
     # Fractions of any one time, or their mean, also say which cells are purest.
-    lies_on = samples.sizes if step in fractions.given.fraction.dims else space
+    lies_on = samples.sizes if step in fractions.result.fraction.dims else space
     fraction, poor_fit = fractions.on(ds, lies_on, names)
     fraction = fraction.where(~poor_fit)
     fields = {"fraction": fraction.mean(step) if step in fraction.dims else fraction}
@@ -133,29 +131,31 @@ def drift(
     shares = fields["fraction"].set_dims({"source": len(members.names)} | space).values
     changes = np.zeros((2, len(members.names)))
     for place, (name, share) in enumerate(zip(members.names, shares, strict=True)):
+        if name in fixed:
+            continue
         known = np.flatnonzero(~np.isnan(steps.sum(axis=0)) & (share.ravel() > 0))
-        if name not in fixed and len(known) < cells:
+        if len(known) < cells:
             raise InputError(
                 f"Only {len(known)} cells hold some {name} and cover both periods, "
                 f"fewer than cells={cells}. Lower it, or list the mass in fixed."
             )
-        if name not in fixed:
-            ranked = known[np.lexsort([*steps[:, known], -share.ravel()[known]])]
-            changes[:, place] = steps[:, ranked[:cells]].mean(axis=1)
+        ranked = known[np.lexsort([*steps[:, known], -share.ravel()[known]])]
+        changes[:, place] = steps[:, ranked[:cells]].mean(axis=1)
     of_rows = changes[:, members.mass_numbers[members.subtype_numbers]]
     moved = dict(zip(pair, of_rows, strict=True))
-    values = {name: each + moved.get(name, 0) for name, each in members.values.items()}
+    values = {
+        name: column + moved.get(name, 0) for name, column in members.values.items()
+    }
     reports = {
         f"{name}_change": described("source", moved[name], "late minus early", units)
         for name, units in ((pair[0], "K"), (pair[1], QUANTITIES[pair[1]].units))
     }
-    parameters = {name: str(period) for name, period in periods.items()}
-    chosen = parameters | {
-        "cells": cells,
-        "fixed": sorted(fixed),
-        "names": samples.names,
-    }
-    attrs = provenance(chosen)
+    attrs = provenance(
+        options,
+        {name: str(period) for name, period in periods.items()},
+        end_members=members.to_json(),
+        names=samples.names,
+    )
     return replace(members, values=values).to_dataset(reports, attrs)
 
 
@@ -163,24 +163,24 @@ def _late_minus_early(time: xr.Variable, periods: dict[str, Any]) -> np.ndarray:
     """Weights for the times, that compare each calendar month with itself."""
     early, late = two_periods(time, periods)
     month = calendar_months(time)
-    counts = [np.bincount(month[own], minlength=12) for own in (early, late)]
+    counts = [np.bincount(month[period], minlength=12) for period in (early, late)]
     if not (is_shared := (counts[0] > 0) & (counts[1] > 0)).any():
         raise InputError(
             "early and late have no calendar month in common, so their difference "
             "would be the seasons'. Give periods of whole years."
         )
-    shares = [is_shared / is_shared.sum() / each.clip(1) for each in counts]
+    shares = [is_shared / is_shared.sum() / count.clip(1) for count in counts]
     return late * shares[1][month] - early * shares[0][month]
 
 
 def _table_of(
     ds: xr.Dataset, fractions: GivenFractions, end_members: Any, names: Names | None
-) -> Members:
+) -> EndMembers:
     """The table in the order of the fractions; by default, the one that made them."""
     if end_members is not None:
         members = read_table(ds, end_members, names)
     elif recorded := fractions.parameters.get("end_members"):
-        members = Members.from_json(recorded)
+        members = EndMembers.from_json(recorded)
     else:
         raise InputError(
             "These fractions do not record their table. Pass end_members=."

@@ -12,15 +12,47 @@ from xocluster.cf import QUANTITIES, Names
 from xocluster.errors import InputError, MissingQuantityError, warn
 from xocluster.parallel import checked, stays_lazy
 from xocluster.results import aligned, on_samples, provenance
-from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.by_name import (
+    GivenFractions,
+    flag_meanings,
+    name_coordinates,
+    text_variable,
+)
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
-from xocluster.watermass.omp.end_members import flag_meanings, name_coordinate
-from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
-from xocluster.watermass.options import Options
+from xocluster.watermass.omp.mixing_model import (
+    MixingModel,
+    Observed,
+    aliases_of,
+    mixing_model,
+    solve,
+    spreads_of,
+)
+from xocluster.watermass.options import MOST_FACTOR, Options
 
 MOST_ML_PER_LITRE = 15  # of oxygen, in any sea water
 MASS_SHARE = 0.2  # of the tolerance, by which fractions may miss 1: by default 5%
-FRACTION = PerSample(("source",), "f8", "fraction of the water mass")
+OUTPUTS = {
+    "fraction": PerSample(("source",), "f8", "fraction of the water mass"),
+    "fraction_min": PerSample(("source",), "f8", "least fraction that fits"),
+    "fraction_max": PerSample(("source",), "f8", "greatest fraction that fits"),
+    "subtype_fraction": PerSample(("part",), "f8", "fraction of the subtype"),
+    "mixture": PerSample((), "i4", "place in mixtures of the best set", ""),
+    "mass_residual": PerSample((), "f8", "sum of the fractions minus 1"),
+    "weight": PerSample(("constraint",), "f8", "weight as given", ""),
+    "penalty": PerSample(("source",), "f8", "penalty as given"),
+    "remineralization": PerSample(
+        ("process",), "f8", "sum of the terms δ", "umol kg-1"
+    ),
+    "residual": PerSample(("constraint",), "f8", "model minus observation", ""),
+    "misfit": PerSample((), "f8", "weighted sum of squared residuals"),
+    "n_tracers": PerSample((), "i1", "tracers that the sample has"),
+    "ambiguous": PerSample((), "?", "other fractions fit as well", ""),
+    "poor_fit": PerSample((), "?", "beyond the end members' reach", ""),
+}
+SPREAD_OUTPUTS = {
+    "fraction_mean": PerSample(("source",), "f8", "mean fraction over the draws"),
+    "fraction_std": PerSample(("source",), "f8", "its standard deviation"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +66,11 @@ class Job:
     parameters: dict[str, Any]
 
     def run(
-        self, call: str, work: Callable, outputs: Mapping[str, PerSample], **more: Any
+        self,
+        call: str,
+        work: Callable,
+        outputs: Mapping[str, PerSample],
+        *resolved: Any,
     ) -> xr.Dataset:
         """Apply ``work(mixing, observed, incomplete)`` to every sample."""
         mixing, members = self.mixing, self.mixing.members
@@ -46,12 +82,12 @@ class Job:
         }
         block = partial(_on_rows, work, self.parameters["incomplete"])
         variables = self.samples.map(block, self.variables, outputs, sizes, mixing)
-        coords = {"water_mass": name_coordinate(members.names)}
+        coords = name_coordinates(members.names)
         if "subtype_fraction" in outputs:
-            coords["subtype"] = name_coordinate(members.subtypes, "part", "subtype")
+            coords |= name_coordinates(members.subtypes, "subtype", "part")
         if "residual" in outputs:
             coords |= self.tracer_coordinates()
-        attrs = provenance(self.parameters | more)
+        attrs = provenance(*resolved, self.parameters)
         result = on_samples(self.ds, variables, f"Water-mass {call}", attrs, coords)
         return finished(
             self.ds,
@@ -78,10 +114,11 @@ class Job:
     def tracer_coordinates(self) -> dict[str, xr.Variable]:
         """The names of the tracers along `constraint`, and their units."""
         tracers = self.mixing.tracers
-        units = [each.attrs.get("units", "") for each in self.variables[: len(tracers)]]
-        return {
-            "tracer": name_coordinate(tracers, "constraint", "tracer"),
-            "tracer_units": name_coordinate(units, "constraint", "its units"),
+        units = [
+            tracer.attrs.get("units", "") for tracer in self.variables[: len(tracers)]
+        ]
+        return name_coordinates(tracers, "tracer", "constraint") | {
+            "tracer_units": text_variable("constraint", units, "its units")
         }
 
 
@@ -91,12 +128,31 @@ def _on_rows(
     observed = Observed.split(mixing, rows)
     if (observed.penalties < 0).any():
         raise InputError("penalties must not be negative; use 0 for no penalty.")
-    if ((observed.weights < 0) | np.isinf(observed.weights)).any():
-        raise InputError("weights must be finite and not negative; 0 leaves one out.")
+    if (observed.penalties[np.isfinite(observed.penalties)] > MOST_FACTOR).any():
+        raise InputError(f"penalties over {MOST_FACTOR:g} must be given as numpy.inf.")
+    if ((observed.weights < 0) | (observed.weights > MOST_FACTOR)).any():
+        raise InputError(
+            f"weights must be finite and not negative, and at most {MOST_FACTOR:g}; 0 "
+            "leaves one out."
+        )
     return work(mixing, observed, incomplete)
 
 
-def make_job(
+def posed(
+    ds: xr.Dataset,
+    options: Options,
+    end_members: Any,
+    weights: Any,
+    mixtures: Any,
+    penalties: Any,
+    names: Names | None,
+) -> Job:
+    """The job that a call's options describe."""
+    mixing, varying = mixing_model(ds, options, names, end_members, weights, mixtures)
+    return _job(ds, mixing, varying, penalties, options.incomplete, names)
+
+
+def _job(
     ds: xr.Dataset,
     mixing: MixingModel,
     weights: Mapping[str, xr.DataArray],
@@ -129,30 +185,30 @@ def make_job(
 
 
 def job_that_made(
-    ds: xr.Dataset, taken: GivenFractions, names: Names | None
+    ds: xr.Dataset, fractions: GivenFractions, names: Names | None
 ) -> Job | None:
     """The job again, if the fractions are OMP's and hold all that it was given."""
-    given, parameters = taken.given, taken.parameters
-    if "redfield" not in parameters:
+    result, masses = fractions.result, fractions.masses
+    if "redfield" not in (parameters := fractions.parameters):
         return None
     mixing = MixingModel.recorded(parameters)
     kept = {"weight": mixing.varying, "penalty": parameters["penalties"]}
     needed = {"residual", *(name for name in kept if kept[name])}
-    is_whole = needed <= set(given) and given.tracer.values.tolist() == mixing.tracers
-    if not is_whole or mixing.members.names != taken.masses:
+    is_whole = needed <= set(result) and result.tracer.values.tolist() == mixing.tracers
+    if not is_whole or set(mixing.members.names) != set(masses):
         return None
-    weights, penalties = (
-        {
-            each: given[name].isel({dim: order.index(each)}).reset_coords(drop=True)
-            for each in kept[name]
-        }
-        for name, dim, order in (
-            ("weight", "constraint", mixing.tracers),
-            ("penalty", "source", taken.masses),
-        )
-    )
-    names = taken.names(ds, names)
-    return make_job(ds, mixing, weights, penalties, parameters["incomplete"], names)
+    mixing = replace(mixing, members=mixing.members.only(masses))
+    result = result.reset_coords(drop=True)
+    weights = {
+        tracer: result.weight.isel(constraint=mixing.tracers.index(tracer), drop=True)
+        for tracer in mixing.varying
+    }
+    penalties = {
+        mass: result.penalty.isel(source=masses.index(mass))
+        for mass in parameters["penalties"]
+    }
+    names = fractions.names(ds, names)
+    return _job(ds, mixing, weights, penalties, parameters["incomplete"], names)
 
 
 def _tracer(samples: Samples, name: str, may_be_empty: bool) -> xr.Variable:
@@ -193,68 +249,49 @@ def _require_micromoles(
 
 
 def _penalties(
-    ds: xr.Dataset, given: Any, masses: list[str], sizes: Mapping
+    ds: xr.Dataset, penalties: Any, masses: list[str], sizes: Mapping
 ) -> list[xr.Variable]:
-    if not isinstance(given, Mapping) or not set(given) <= set(masses):
+    if not isinstance(penalties, Mapping) or not set(penalties) <= set(masses):
         raise InputError(
             f"penalties must map water masses ({', '.join(masses)}) to numbers or "
             "DataArrays on the samples."
         )
     return [
-        _numbers(ds, f"penalties[{name!r}]", xr.DataArray(given.get(name, 0.0)), sizes)
+        _numbers(
+            ds, f"penalties[{name!r}]", xr.DataArray(penalties.get(name, 0.0)), sizes
+        )
         for name in masses
     ]
 
 
 def _numbers(
-    ds: xr.Dataset, option: str, given: xr.DataArray, sizes: Mapping
+    ds: xr.Dataset, option: str, array: xr.DataArray, sizes: Mapping
 ) -> xr.Variable:
-    if given.dtype.kind not in "fiu":
+    if array.dtype.kind not in "fiu":
         raise InputError(
             f"{option} must be numbers. From a mask, make them as in "
             "xarray.where(mask, numpy.inf, 0)."
         )
-    return aligned(ds, option, given, sizes)
+    return aligned(ds, option, array, sizes)
 
 
 def fractions(job: Job, options: Options) -> xr.Dataset:
     """The solution for every sample."""
-    outputs = {"fraction": FRACTION}
-    tolerance = options.tolerance
-    bounds = options.bounds
-    if bounds:
-        outputs["fraction_min"] = FRACTION._replace(
-            long_name="least fraction that fits"
-        )
-        outputs["fraction_max"] = FRACTION._replace(
-            long_name="greatest fraction that fits"
-        )
     mixing = job.mixing
-    if mixing.members.has_subtypes:
-        outputs["subtype_fraction"] = PerSample(
-            ("part",), "f8", "fraction of the subtype"
-        )
-    if mixing.mixtures:
-        outputs["mixture"] = PerSample(
-            (), "i4", "place in mixtures of the best set", ""
-        )
-    if mixing.mass_weight:
-        outputs["mass_residual"] = PerSample((), "f8", "sum of the fractions minus 1")
-    if mixing.varying:
-        outputs["weight"] = PerSample(("constraint",), "f8", "weight as given", "")
-    if job.parameters["penalties"]:
-        outputs["penalty"] = PerSample(("source",), "f8", "penalty as given")
-    dims = ("process",) if len(job.mixing.groups) > 1 else ()
-    outputs |= {
-        "remineralization": PerSample(dims, "f8", "sum of the terms δ", "umol kg-1"),
-        "residual": PerSample(("constraint",), "f8", "model minus observation", ""),
-        "misfit": PerSample((), "f8", "weighted sum of squared residuals"),
-        "n_tracers": PerSample((), "i1", "tracers that the sample has"),
-        "ambiguous": PerSample((), "?", "other fractions fit as well", ""),
-        "poor_fit": PerSample((), "?", "beyond the end members' reach", ""),
+    applies = {
+        "fraction_min": options.bounds,
+        "fraction_max": options.bounds,
+        "subtype_fraction": mixing.members.has_subtypes,
+        "mixture": mixing.mixtures,
+        "mass_residual": mixing.mass_weight,
+        "weight": mixing.varying,
+        "penalty": job.parameters["penalties"],
     }
-    work = partial(_fractions, tolerance, bounds)
-    result = job.run("fractions", work, outputs, tolerance=tolerance, bounds=bounds)
+    outputs = {name: OUTPUTS[name] for name in OUTPUTS if applies.get(name, True)}
+    if len(mixing.groups) < 2:
+        outputs["remineralization"] = outputs["remineralization"]._replace(dims=())
+    work = partial(_fractions, options.tolerance, options.bounds)
+    result = job.run("fractions", work, outputs, options)
     result.fraction.attrs["ancillary_variables"] = "ambiguous poor_fit"
     if mixing.mixtures:
         result.mixture.attrs |= {
@@ -281,30 +318,37 @@ def _fractions(
     observed: Observed,
     incomplete: bool,
 ) -> dict[str, np.ndarray]:
-    found = solve(mixing, observed, incomplete, bounds=bounds)
-    result = found._asdict() | {
+    solution = solve(mixing, observed, incomplete, bounds=bounds)
+    result = solution._asdict() | {
         "n_tracers": (~np.isnan(observed.tracers)).sum(axis=1),
-        "poor_fit": found.departure > tolerance,
+        "poor_fit": solution.departure > tolerance,
         "penalty": observed.penalties,
     }
     if mixing.mass_weight:
-        result["mass_residual"] = excess = found.fraction.sum(axis=1) - 1
+        result["mass_residual"] = excess = solution.fraction.sum(axis=1) - 1
         result["poor_fit"] |= np.abs(excess) > MASS_SHARE * tolerance
     if mixing.varying:
-        result["weight"] = np.tile([*mixing.weights.values()], (len(found.misfit), 1))
+        result["weight"] = np.tile(
+            [*mixing.weights.values()], (len(solution.misfit), 1)
+        )
         result["weight"][:, [*map(mixing.tracers.index, mixing.varying)]] = (
             observed.weights
         )
     if len(mixing.groups) < 2:  # which makes no dimension
-        result["remineralization"] = found.remineralization.sum(1) + 0 * found.misfit
+        result["remineralization"] = (
+            solution.remineralization.sum(1) + 0 * solution.misfit
+        )
     if bounds:
-        result["fraction_min"], result["fraction_max"] = found.bounds.swapaxes(0, 1)
+        result["fraction_min"], result["fraction_max"] = solution.bounds.swapaxes(0, 1)
     return result
 
 
-def uncertainty(job: Job, spreads: Mapping[str, Any], options: Options) -> xr.Dataset:
+def uncertainty(
+    job: Job, spread: Any, options: Options, names: Names | None
+) -> xr.Dataset:
     """The mean and spread of the fractions over perturbed models."""
     mixing, random = job.mixing, np.random.default_rng(options.seed)
+    spreads = spreads_of(mixing, spread, aliases_of(job.ds, names))
     # A subtype moves as one at all densities.
     back, mixings = np.argsort(mixing.order)[mixing.members.subtype_numbers], []
     for _ in range(options.draws):
@@ -315,15 +359,9 @@ def uncertainty(job: Job, spreads: Mapping[str, Any], options: Options) -> xr.Da
             weights[name] = weight * random.lognormal(0, options.weight_spread)
         members = replace(mixing.members, values=values)
         mixings.append(replace(mixing, members=members, weights=weights))
-    outputs = {
-        "fraction_mean": FRACTION._replace(long_name="mean fraction over the draws"),
-        "fraction_std": FRACTION._replace(long_name="its standard deviation"),
-    }
-    chosen = {
-        "spread": {name: np.asarray(each).tolist() for name, each in spreads.items()},
-        **options.recorded("weight_spread draws seed"),
-    }
-    return job.run("uncertainty", partial(_spread, mixings), outputs, **chosen)
+    recorded = {name: np.asarray(values).tolist() for name, values in spreads.items()}
+    work = partial(_spread, mixings)
+    return job.run("uncertainty", work, SPREAD_OUTPUTS, options, {"spread": recorded})
 
 
 def _spread(mixings: list[MixingModel], _: MixingModel, *arrays: Any) -> dict[str, Any]:

@@ -13,15 +13,10 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Finder, Names, checked_names
 from xocluster.errors import InputError, warn
-from xocluster.options import (
-    finite_number,
-    non_negative_number,
-    one_of,
-    positive_number,
-)
+from xocluster.options import Check, finite_number, positive_number
 from xocluster.watermass.features import THETA
-from xocluster.watermass.omp.end_members import Members, read_members, tracer_of
-from xocluster.watermass.options import Options
+from xocluster.watermass.omp.end_members import EndMembers, read_end_members, tracer_of
+from xocluster.watermass.options import MOST_FACTOR, Options, up_to
 
 if TYPE_CHECKING:
     from xocluster.watermass.kernels.unmixing import Inputs, Problem
@@ -29,16 +24,52 @@ if TYPE_CHECKING:
 Groups = list[list[dict[str, float]]]
 VARIES = "varies"  # how a weight that is given for each sample is recorded
 LEAST_SPREAD = 0.2  # of a class of density, as a share of the usual one
-# Mixtures fit equally well within this share of 1 plus their cost, and differ if
-# a fraction does by this much.
-SAME_COST, LEAST_RANGE = 1e-6, 1e-4
+SAME_COST = 1e-6  # mixtures fit equally well within this share of 1 plus their cost
+LEAST_RANGE = 1e-4  # by which a fraction must move, for two solutions to differ
+
+
+WEIGHTS = {
+    **dict.fromkeys(("temperature", "potential_temperature"), 24.0),
+    **dict.fromkeys(("conservative_temperature", "absolute_salinity"), 24.0),
+    "practical_salinity": 24.0,
+    "oxygen": 7.0,
+    **dict.fromkeys(("nitrate", "phosphate", "silicate", "alkalinity", "dic"), 2.0),
+}
+_factor = up_to(MOST_FACTOR)
+_ratio = up_to(MOST_FACTOR, finite_number)
+MOST_GROUPS = 4  # each doubles the work
+MOST_MIXTURES = 100
+# Headings that are not known, but may well be a tracer that remineralization changes.
+LOOKALIKES = {
+    "oxygen": r"o|d?ox.*|d?o2.*|do|.*oxy.*",
+    "phosphate": r"ph|pho?s.*|.*phosph.*|.*po4.*|dip|srp",
+    "nitrate": r"n|ni|nit|.*nitra.*|.*no[3x].*|din",
+    "dic": r"c|.*carb.*|.*tco2.*|.*dic(?![a-z]).*",
+}
+
+
+def _ratios(carbon: float) -> dict[str, float]:
+    """The change per unit of phosphate, at a given C:P."""
+    return {
+        "oxygen": -155 * carbon / 106,
+        "nitrate": 16 * carbon / 106,
+        "phosphate": 1.0,
+        "dic": carbon,
+    }
+
+
+REDFIELD: dict[str, Groups] = {
+    "flexible": [[_ratios(66), _ratios(209)]],
+    "fixed": [[_ratios(106)]],
+    "omp2": [[{"oxygen": -170.0, "nitrate": 16.0, "phosphate": 1.0, "dic": 117.0}]],
+}
 
 
 @dataclass(frozen=True)
 class MixingModel:
-    """The problem that every sample is put to. `mixing_options` checks it."""
+    """The problem that every sample is put to. `mixing_model` makes it."""
 
-    members: Members
+    members: EndMembers
     weights: dict[str, float]  # of the tracers in use, by name; 1 where it is `varying`
     varying: tuple[str, ...]
     standardize: bool
@@ -121,7 +152,7 @@ class MixingModel:
         mass_weight = weights.pop("mass", None)
         varying = tuple(name for name in weights if weights[name] == VARIES)
         return cls(
-            Members.from_json(parameters["end_members"]),
+            EndMembers.from_json(parameters["end_members"]),
             weights | dict.fromkeys(varying, 1.0),
             varying,
             parameters.get("standardize", True),
@@ -191,8 +222,8 @@ def solve(
     solutions = []
     for masses in mixing.mixtures:
         is_listed = np.isin(mixing.members.names, masses)[problem.masses]
-        own = problem._replace(is_present=problem.is_present & is_listed)
-        solutions.append(_solved(mixing, own, inputs, is_usable, bounds))
+        restricted = problem._replace(is_present=problem.is_present & is_listed)
+        solutions.append(_solved(mixing, restricted, inputs, is_usable, bounds))
     return _best(
         Solution(*map(np.array, zip(*solutions, strict=True))), mixing, penalties
     )
@@ -212,15 +243,15 @@ def _solved(
         is_allowed = (inputs.penalties < np.inf)[:, problem.masses]
         is_solved &= (is_allowed & problem.is_present[inputs.tables]).any(axis=1)
     if not is_solved.all():
-        inputs = Inputs(*(each[is_solved] if len(each) else each for each in inputs))
-    found = solve_samples(problem, inputs, bounds)
-    parts, terms = np.split(found.unknowns, [len(problem.masses)], axis=1)
+        inputs = Inputs(*(part[is_solved] if len(part) else part for part in inputs))
+    answers = solve_samples(problem, inputs, bounds)
+    parts, terms = np.split(answers.unknowns, [len(problem.masses)], axis=1)
     n_masses, sizes = len(mixing.members.names), [*map(len, mixing.groups)]
     fractions = _sums(parts, problem.masses, n_masses)
     limits = np.empty((len(parts), 0, n_masses))
     if bounds:
         least, most = np.where(
-            found.ambiguous[:, None, None], found.bounds, np.nan
+            answers.ambiguous[:, None, None], answers.bounds, np.nan
         ).swapaxes(0, 1)
         limits = np.stack([np.fmin(least, fractions), np.fmax(most, fractions)], axis=1)
 
@@ -238,10 +269,10 @@ def _solved(
         if mixing.members.has_subtypes
         else fractions,
         _sums(terms, np.arange(len(sizes)).repeat(sizes), len(sizes)),
-        found.residual,
-        found.misfit,
-        found.departure,
-        found.ambiguous,
+        answers.residual,
+        answers.misfit,
+        answers.departure,
+        answers.ambiguous,
         limits,
         np.zeros(len(parts), dtype=np.int64),
     )
@@ -257,23 +288,23 @@ def _sums(columns: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     return sums.T
 
 
-def _best(found: Solution, mixing: MixingModel, penalties: np.ndarray) -> Solution:
+def _best(solutions: Solution, mixing: MixingModel, penalties: np.ndarray) -> Solution:
     """For each sample, the best of the solutions that lie along the first axis."""
-    cost = found.misfit.copy()
+    cost = solutions.misfit.copy()
     if len(penalties):
-        own = np.nan_to_num(penalties, posinf=0)[:, mixing.members.mass_numbers]
-        cost += ((own * found.subtype_fraction) ** 2).sum(axis=-1)
-    unevenness = mixing.tie_break * (found.subtype_fraction**2).sum(axis=-1)
+        by_subtype = np.nan_to_num(penalties, posinf=0)[:, mixing.members.mass_numbers]
+        cost += ((by_subtype * solutions.subtype_fraction) ** 2).sum(axis=-1)
+    unevenness = mixing.tie_break * (solutions.subtype_fraction**2).sum(axis=-1)
     total = np.nan_to_num(cost + unevenness, nan=np.inf)
     # The first that is listed wins, where sets that overlap give one answer.
     mixture = (total <= total.min(axis=0) * (1 + 1e-9) + 1e-13).argmax(axis=0)
     samples = np.arange(len(mixture))
-    best = Solution(*(each[mixture, samples] for each in found))
+    best = Solution(*(field[mixture, samples] for field in solutions))
     is_as_good = cost <= (cost[mixture, samples] + 1) * (1 + SAME_COST) - 1
-    differs = np.abs(found.fraction - best.fraction).max(axis=-1) > LEAST_RANGE
-    ends = np.where(is_as_good[..., None, None], found.bounds, best.bounds)
+    differs = np.abs(solutions.fraction - best.fraction).max(axis=-1) > LEAST_RANGE
+    ends = np.where(is_as_good[..., None, None], solutions.bounds, best.bounds)
     return best._replace(
-        ambiguous=(is_as_good & (differs | found.ambiguous)).any(axis=0),
+        ambiguous=(is_as_good & (differs | solutions.ambiguous)).any(axis=0),
         bounds=np.concatenate(
             [ends[:, :, :1].min(axis=0), ends[:, :, 1:].max(axis=0)], 1
         ),
@@ -281,44 +312,9 @@ def _best(found: Solution, mixing: MixingModel, penalties: np.ndarray) -> Soluti
     )
 
 
-WEIGHTS = {
-    **dict.fromkeys(("temperature", "potential_temperature"), 24.0),
-    **dict.fromkeys(("conservative_temperature", "absolute_salinity"), 24.0),
-    "practical_salinity": 24.0,
-    "oxygen": 7.0,
-    **dict.fromkeys(("nitrate", "phosphate", "silicate", "alkalinity", "dic"), 2.0),
-}
-MOST_GROUPS = 4  # each doubles the work
-MOST_MIXTURES = 100
-# Headings that are not known, but may well be a tracer that remineralization changes.
-LOOKALIKES = {
-    "oxygen": r"o|d?ox.*|d?o2.*|do|.*oxy.*",
-    "phosphate": r"ph|pho?s.*|.*phosph.*|.*po4.*|dip|srp",
-    "nitrate": r"n|ni|nit|.*nitra.*|.*no[3x].*|din",
-    "dic": r"c|.*carb.*|.*tco2.*|.*dic(?![a-z]).*",
-}
-
-
-def _ratios(carbon: float) -> dict[str, float]:
-    """The change per unit of phosphate, at a given C:P."""
-    return {
-        "oxygen": -155 * carbon / 106,
-        "nitrate": 16 * carbon / 106,
-        "phosphate": 1.0,
-        "dic": carbon,
-    }
-
-
-REDFIELD: dict[str, Groups] = {
-    "flexible": [[_ratios(66), _ratios(209)]],
-    "fixed": [[_ratios(106)]],
-    "omp2": [[{"oxygen": -170.0, "nitrate": 16.0, "phosphate": 1.0, "dic": 117.0}]],
-}
-
-
-def read_table(ds: xr.Dataset, table: Any, names: Names | None) -> Members:
+def read_table(ds: xr.Dataset, table: Any, names: Names | None) -> EndMembers:
     """End members for this Dataset, whose headings `names` may explain too."""
-    members = read_members(table, aliases_of(ds, names))
+    members = read_end_members(table, aliases_of(ds, names))
     if members.has_plain_temperature:
         finder = Finder(ds, [THETA], names)
         # Samples that have no pressure give no θ, and are taken as the table is.
@@ -326,8 +322,8 @@ def read_table(ds: xr.Dataset, table: Any, names: Names | None) -> Members:
             map(finder.find, (THETA, "conservative_temperature", "pressure", "depth"))
         ):
             values, spreads = (
-                {"temperature" if k == THETA else k: v for k, v in each.items()}
-                for each in (members.values, members.spreads)
+                {"temperature" if k == THETA else k: v for k, v in columns.items()}
+                for columns in (members.values, members.spreads)
             )
             return replace(members, values=values, spreads=spreads)
     return members
@@ -345,25 +341,16 @@ def mixing_model(
     names: Names | None,
     end_members: Any,
     weights: Any,
-    redfield: Any,
     mixtures: Any,
 ) -> tuple[MixingModel, dict[str, Any]]:
     """The model, and those of the weights that are given for each sample."""
     members, aliases = read_table(ds, end_members, names), aliases_of(ds, names)
     known = list(members.values)
-    given = by_tracer(
-        "weights",
-        {} if weights is None else weights,
-        [*known, "mass"],
-        aliases,
-        _weight,
-    )
-    mass_weight = given.pop("mass", None)
-    if (
-        unweighted := set(known)
-        - set(given)
-        - set(WEIGHTS if options.standardize else ())
-    ):
+    weights = {} if weights is None else weights
+    stated = by_tracer("weights", weights, [*known, "mass"], aliases, _weight)
+    mass_weight = stated.pop("mass", None)
+    defaults = WEIGHTS if options.standardize else {}
+    if unweighted := set(known) - set(stated) - set(defaults):
         name = min(unweighted)
         why = " with standardize=False" if name in WEIGHTS else ""
         raise InputError(
@@ -371,8 +358,8 @@ def mixing_model(
             "2}; a weight of 0 leaves it out. If it is a known quantity under another "
             "name, say which with names=."
         )
-    varying = {t: given[t] for t in sorted(given) if not isinstance(given[t], float)}
-    resolved = WEIGHTS | given | dict.fromkeys(varying, 1.0)
+    varying = {t: stated[t] for t in sorted(stated) if not isinstance(stated[t], float)}
+    resolved = WEIGHTS | stated | dict.fromkeys(varying, 1.0)
     used = {tracer: resolved[tracer] for tracer in sorted(known) if resolved[tracer]}
     sets = _mixtures(mixtures, members.names)
     _check_tracers(members, list(used), sets, options.standardize)
@@ -385,14 +372,13 @@ def mixing_model(
         mass_weight = positive_number("The weight of mass", mass_weight)
     elif mass_weight is not None:
         raise InputError("Mass is balanced exactly. To weight it, pass classic=True.")
-    preset = None
-    if isinstance(redfield, str):
-        preset = one_of("redfield", redfield, ("auto", *REDFIELD))
+    redfield = options.redfield
+    preset = redfield if isinstance(redfield, str) else None
+    if preset:
         _require_recognised(list(used), preset)
-        preset = (
-            preset if preset != "auto" else "omp2" if options.classic else "flexible"
-        )
-    groups = REDFIELD[preset] if preset else _own_groups(redfield, known, aliases)
+    if preset == "auto":
+        preset = "omp2" if options.classic else "flexible"
+    groups = REDFIELD[preset] if preset else _custom_groups(redfield, known, aliases)
     groups = [
         kept
         for group in groups
@@ -412,10 +398,10 @@ def mixing_model(
     return model, varying
 
 
-def spreads_of(mixing: MixingModel, given: Any, aliases: Mapping[str, str]) -> dict:
+def spreads_of(mixing: MixingModel, spread: Any, aliases: Mapping[str, str]) -> dict:
     """The option `spread`, or else the table's own."""
-    if given is not None:
-        return by_tracer("spread", given, mixing.tracers, aliases)
+    if spread is not None:
+        return by_tracer("spread", spread, mixing.tracers, aliases)
     if not mixing.members.spreads:
         raise InputError(
             "The end members have no spreads. Pass spread={'theta': 0.1, ...}, or "
@@ -426,16 +412,16 @@ def spreads_of(mixing: MixingModel, given: Any, aliases: Mapping[str, str]) -> d
 
 def by_tracer(
     option: str,
-    given: Any,
+    values: Any,
     tracers: Sequence[str],
     aliases: Mapping[str, str],
-    check: Any = non_negative_number,
+    check: Check = _factor,
 ) -> dict[str, Any]:
     """An option that gives a number for some of the tracers."""
-    if not isinstance(given, Mapping | pd.Series):
-        raise InputError(f"{option} must map tracers to numbers, not {given!r}.")
-    found = {}
-    for name, value in dict(given).items():
+    if not isinstance(values, Mapping | pd.Series):
+        raise InputError(f"{option} must map tracers to numbers, not {values!r}.")
+    checked = {}
+    for name, value in dict(values).items():
         tracer = tracer_of(name, aliases)
         if tracer == THETA and THETA not in tracers:
             tracer = "temperature" if "temperature" in tracers else tracer
@@ -443,35 +429,40 @@ def by_tracer(
             raise InputError(
                 f"{option} names {name!r}, but the tracers are {', '.join(tracers)}."
             )
-        found[tracer] = check(f"{option}[{name!r}]", value)
-    return found
+        checked[tracer] = check(f"{option}[{name!r}]", value)
+    return checked
 
 
 def _weight(name: str, value: Any) -> Any:
     is_by_sample = isinstance(value, xr.DataArray) and value.ndim
-    return value if is_by_sample else non_negative_number(name, value)
+    return value if is_by_sample else _factor(name, value)
 
 
-def _mixtures(given: Any, masses: list[str]) -> list[list[str]] | None:
-    if given is None:
+def _mixtures(mixtures: Any, masses: list[str]) -> list[list[str]] | None:
+    if mixtures is None:
         return None
-    is_nested = isinstance(given, list | tuple) and all(
-        isinstance(each, list | tuple | set) and each for each in given
+    is_nested = isinstance(mixtures, list | tuple) and all(
+        isinstance(mixture, list | tuple | set) and mixture for mixture in mixtures
     )
-    if not is_nested or not 0 < len(given) <= MOST_MIXTURES:
+    if not is_nested or not 0 < len(mixtures) <= MOST_MIXTURES:
         raise InputError(
             f"mixtures must be a list of 1 to {MOST_MIXTURES} lists of water masses, "
             f"as in [{masses[:2]}, {masses[-2:]}]."
         )
-    if strange := [name for each in given for name in each if name not in masses]:
+    if strange := [
+        name for mixture in mixtures for name in mixture if name not in masses
+    ]:
         raise InputError(
             f"mixtures names {strange[0]!r}, but the masses are {', '.join(masses)}."
         )
-    return [sorted(set(each)) for each in given]
+    return [sorted(set(mixture)) for mixture in mixtures]
 
 
 def _check_tracers(
-    members: Members, used: list[str], sets: list[list[str]] | None, standardize: bool
+    members: EndMembers,
+    used: list[str],
+    sets: list[list[str]] | None,
+    standardize: bool,
 ) -> None:
     if not used:
         raise InputError("Every weight is 0. Give some tracer a weight.")
@@ -512,7 +503,9 @@ def _require_recognised(used: list[str], preset: str) -> None:
         )
 
 
-def _own_groups(redfield: Any, known: list[str], aliases: Mapping[str, str]) -> Groups:
+def _custom_groups(
+    redfield: Any, known: list[str], aliases: Mapping[str, str]
+) -> Groups:
     nested = [redfield] if isinstance(redfield, Mapping) else redfield or []
     if not np.iterable(nested) or not all(map(np.iterable, nested)):
         raise InputError(f"redfield must give ratios by tracer, not {redfield!r}.")
@@ -524,6 +517,6 @@ def _own_groups(redfield: Any, known: list[str], aliases: Mapping[str, str]) -> 
             "doubles the signs to try. Merge some."
         )
     return [
-        [by_tracer("redfield", row, known, aliases, finite_number) for row in group]
+        [by_tracer("redfield", row, known, aliases, _ratio) for row in group]
         for group in groups
     ]
