@@ -80,6 +80,11 @@ def test_absurd_numbers_are_refused(rough, name, value):
         rough.otse.cluster(**{name: value})
 
 
+def test_an_overlap_in_percent_is_refused(rough):
+    with pytest.raises(xoc.InputError, match="at most 1"):
+        rough.otse.track(rough.otse.cluster(), min_overlap=20)
+
+
 @pytest.mark.parametrize("name", ["cluster", "sweep"])
 def test_too_many_pairs_of_profiles_are_refused(casts, name):
     # All 56 profiles are within reach of one another, which takes 200 kB.

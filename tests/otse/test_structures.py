@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from scipy.optimize import curve_fit
 from sklearn.cluster import DBSCAN
 
@@ -273,3 +274,21 @@ def test_a_sections_isotherms_do_not_depend_on_the_order_of_the_levels():
         for each in (sea, sea.isel(depth=np.random.default_rng(0).permutation(46)))
     ]
     np.testing.assert_allclose(*lines)
+
+
+def test_a_pooled_threshold_does_not_hold_all_the_steps(tmp_path):
+    sea = xoc.samples.thermocline(n_times=40, resolution=4)[["temperature"]]
+    sea.to_netcdf(tmp_path / "sea.nc")
+    held = []
+
+    def weigh(key, result, graph, state, worker):
+        arrays = [v for v in state["cache"].values() if isinstance(v, np.ndarray)]
+        held.append(sum(array.size for array in arrays if array.ndim == 4))
+
+    with (
+        xr.open_dataset(tmp_path / "sea.nc", chunks={"time": 1}) as lazy,
+        xoc.set_options(block_size=sea.temperature.size // 20),
+        Callback(posttask=weigh),
+    ):
+        lazy.otse.cluster(pool=True).max().compute(scheduler="synchronous")
+    assert 0 < max(held) < sea.temperature.size / 2

@@ -439,7 +439,7 @@ class OtseAccessor(Accessor):
             The result of :meth:`cluster`, or the name of the variable that holds it.
         min_overlap : float
             Structures at successive times are linked if they share this much of the
-            smaller one's volume. The greatest overlap carries the identity on.
+            smaller one's volume, up to 1. The greatest overlap carries the identity on.
         names : dict, optional
             The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
             By default they are found by their metadata, or are those that made the

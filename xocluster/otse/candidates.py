@@ -293,8 +293,8 @@ def _local(
         channels = [greatest, greatest**2]
     else:  # The threshold is above all of an even gradient.
         is_even = (counts >= LEAST_LEVELS) & (greatest < EVEN * weakest)
-        bounds = LOCAL_SHARE * greatest, np.where(is_even, EVEN * weakest, 0)
-        channels = [np.log(np.fmax(bound, floor)) for bound in bounds]
+        channels = [LOCAL_SHARE * greatest, np.where(is_even, EVEN * weakest, 0)]
+        channels = [np.log(np.fmax(channel, floor)) for channel in channels]
     first, second, noise = smoothed(
         lattice.footprint.vectors.reshape(-1, 3).T.copy() * (EARTH_RADIUS / MESH),
         np.stack([*channels, contrast.noise]).reshape(3, -1),

@@ -63,6 +63,12 @@ def _length(name: str, value: Any) -> float:
     return length
 
 
+def _share(name: str, value: Any) -> float:
+    if (share := positive_number(name, value)) > 1:
+        raise InputError(f"{name} is a share, and must be at most 1, not {value!r}.")
+    return share
+
+
 def _pair(name: str, value: Any, *, form: str, check: Check) -> tuple:
     if np.shape(value) != (2,):
         raise InputError(f"{name} must be {form}, not {value!r}.")
@@ -164,7 +170,7 @@ class MeasureOptions(CheckedOptions):
 
     cluster: int = option(0, _count, least=0)
     layer: int | None = option(None, or_none(whole_number, least=-1000, most=1000))
-    min_overlap: float = option(0.2, positive_number)  # of the smaller one's volume
+    min_overlap: float = option(0.2, _share)  # of the smaller one's volume
 
 
 @dataclass(frozen=True)

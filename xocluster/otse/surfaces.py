@@ -73,17 +73,20 @@ def _layer(
 
     inside, depth = lattice.sorted(labels == cluster), lattice.sorted(lattice.depth)
     gradient = lattice.gradient(values)
-    maps = layer_maps(inside, gradient, depth, layer is None, layer or 0)
-    return lattice.footprint.restored(maps)
+    return layer_maps(inside, gradient, depth, layer is None, layer or 0)
 
 
 def _maps(
     field: Field, work: Callable, variables: list[xr.Variable], measures: Mapping
 ) -> Maps:
-    """The `measures` that `work` gives on (measure, row, column) at each step."""
+    """The `measures` that `work` gives a step, on sorted (measure, row, column)."""
     field.require_levels()
     output = Output({RESULT: len(measures)} | field.map_sizes)
-    return _by_name(field.map(work, variables, output), measures)
+    return _by_name(field.map(partial(_restored, work), variables, output), measures)
+
+
+def _restored(work: Callable, lattice: Lattice, *arrays: np.ndarray) -> np.ndarray:
+    return lattice.footprint.restored(work(lattice, *arrays))
 
 
 def _by_name(results: xr.Variable, measures: Mapping) -> Maps:
@@ -143,7 +146,7 @@ def _of_columns(
         z, t = (np.moveaxis(array, 0, -1).astype(float).ravel() for array in arrays)
         casts = _of_profiles(options, z, t[None], np.arange(0, len(z) + 1, len(levels)))
         maps.append(casts.T.reshape(-1, len(band), len(columns)))
-    return lattice.footprint.restored(np.concatenate(maps, axis=1))
+    return np.concatenate(maps, axis=1)
 
 
 def _of_profiles(

@@ -142,9 +142,15 @@ class Field:
         self, work: Callable[..., Any], variables: Sequence[xr.Variable], output: Output
     ) -> xr.Variable:
         """``work(lattice, *arrays)`` for each step, giving that step's `output`."""
+        # `map_blocks` keeps chunks that hold whole steps, however small or large.
+        chunks = block_shape(self.values.sizes, self.dims)
+        variables = [
+            v.chunk({dim: chunks[dim] for dim in v.dims}) if is_lazy(v) else v
+            for v in (self.depth, self.thickness, *variables)
+        ]
         return map_blocks(
             partial(_on_step, work, self.kind),
-            [self.depth, self.thickness, *variables],
+            variables,
             self.values.sizes,
             [output],
             whole=self.dims,
@@ -160,9 +166,8 @@ class Field:
         return list(np.ravel(boxed.values))
 
     def chunked(self) -> "Field":
-        """The same field in dask, with whole steps in each chunk, and few of them."""
-        chunks = block_shape(self.values.sizes, self.dims)
-        return replace(self, values=self.values.chunk(chunks, name=uuid.uuid4().hex))
+        """The same field, held by dask. A random name saves hashing the values."""
+        return replace(self, values=self.values.chunk(name=uuid.uuid4().hex))
 
 
 def _in_a_box(work: Callable[..., Any], *arguments: Any) -> np.ndarray:
@@ -278,7 +283,7 @@ def _grid_field(
     if losses:
         values, tally = losses.collect(values)
         tally = tally or losses.tally()  # Lazy values need a pass for this alone.
-    field = Field(
+    return Field(
         ds=ds,
         sample_sizes=sizes,
         names=resolver.used,
@@ -291,7 +296,6 @@ def _grid_field(
         stamps=stamps,
         tally=tally,
     )
-    return field.chunked() if is_lazy(field.values) else field
 
 
 def _scattered_field(
