@@ -81,6 +81,8 @@ REGRIDDINGS = {
     "thinned northern rows": lambda ds: ds.isel(lat=np.r_[:18, 18:30:2]),
     "thinned levels": lambda ds: ds.isel(depth=slice(None, None, 3)),
     "thinned deep levels": lambda ds: ds.isel(depth=np.r_[:12, 12:20:2]),
+    "three levels": lambda ds: ds.interp(depth=[0, 100, 200]),
+    "one level far below": lambda ds: ds.interp(depth=[*ds.depth.values[:6], 350]),
     "standard levels": lambda ds: ds.isel(depth=[0, 2, 5, 11, 19]),
     "nearest rows": lambda ds: ds.reindex(lat=np.r_[11:39:1.1], method="nearest"),
     "more rows": lambda ds: ds.reindex(lat=np.r_[10.5:39:0.5]),
@@ -124,7 +126,7 @@ def partial_cells(ds, area, dz):
 
 
 def flat_partial_floor(ds, area, dz):
-    return ds, area, dz.where(dz.depth < dz.depth[-2], 0.4 * dz)
+    return ds, area, dz.where(dz.depth < dz.depth[-1], 0.4 * dz)
 
 
 def wet_shares(ds, area, dz):
@@ -207,9 +209,41 @@ def test_summed_areas_are_right():
     )
 
 
+@pytest.mark.parametrize("width", [4, 6])
+def test_a_sea_that_is_all_coast_goes_stale_too(width):
+    ds = stating("thkcello", *box(EVEN))
+    sea = ds.where(abs(ds.lon - 112 - 3 * np.sin(ds.lat / 6)) < width / 2)
+    new = sea.isel(lat=slice(None, None, 2), lon=slice(None, None, 2))
+    np.testing.assert_allclose(volumes(new), volumes(new[["temp"]]))
+
+
+def test_a_free_surface_does_not_excuse_other_levels():
+    ds, area, dz = box(np.arange(41.0))
+    new = stating("thkcello", ds, area, dz * (1 + 1e-3 * np.sin(ds.lon)))
+    new = new.interp(depth=np.arange(1, 9, 1.3))
+    np.testing.assert_allclose(volumes(new), volumes(new[["temp"]]))
+
+
+def test_summed_volumes_over_a_rough_floor_are_right():
+    ds, area, dz = partial_cells(*box())
+    blocks = {"lat": 6, "lon": 6}
+    summed = (area * dz).coarsen(blocks).sum().transpose(*ds.temp.dims)
+    found = volumes(ds.coarsen(blocks).mean().assign(volcello=summed)).values
+    np.testing.assert_allclose(found[summed > 0], summed.values[summed > 0])
+
+
+def test_a_linked_area_that_is_missing_is_the_grids_and_one_of_zero_is_dry():
+    ds, area, dz = box(EVEN)
+    area = area.where(ds.lon > 101, 0)
+    ds["tile"] = area.where(ds.lat % 2 < 1)
+    ds.temp.attrs["cell_measures"] = "area: tile"
+    expected = (dz * area).where(ds.tile.notnull(), dz * box(EVEN)[1])
+    np.testing.assert_allclose(volumes(ds), expected)
+
+
 def test_unclear_areas_are_refused_until_they_are_linked():
     ds, area, dz = box(EVEN)
-    ds["areacello"] = area.where(ds.lat > 16, area / 2)
+    ds["areacello"] = area * np.random.default_rng(0).uniform(0.1, 0.7, area.shape)
     with pytest.raises(InputError, match=r"drop_vars\(\['areacello'\]\)"):
         volumes(ds)
     ds.temp.attrs["cell_measures"] = "area: areacello"
@@ -264,3 +298,12 @@ def test_layers_with_depths_of_their_own_go_stale_too():
     np.testing.assert_allclose(volumes(ds), dz * area)
     thinned = ds.isel(depth=slice(None, None, 2))
     np.testing.assert_array_equal(volumes(thinned), volumes(thinned[["temp"]]))
+
+
+def test_a_corner_of_a_beta_plane_keeps_its_areas(data):
+    ds = xr.load_dataset(data / "grids/nemo_gyre_T.nc")
+    mesh = xr.load_dataset(data / "grids/nemo_gyre_mesh_mask.nc").squeeze(drop=True)
+    corner = ds.assign(e1t=mesh.e1t.variable, e2t=mesh.e2t.variable)
+    corner = corner.isel(y=slice(15, 21), x=slice(26, 30))
+    grid = find_grid(Resolver(corner, ["temperature"], None))
+    np.testing.assert_allclose(grid.areas, 106e3**2)

@@ -25,7 +25,7 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry.joins import GAP_STEPS, usual_steps
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
-from xocluster.geometry.stale_sizes import SizeFit, fit_of_sizes, fit_of_thickness
+from xocluster.geometry.stale_sizes import SizeFit, fit_of_thickness, fit_of_widths
 
 # A step this many times the grid's usual one leads to a blanked position.
 STRAY_STEPS = 20.0
@@ -159,7 +159,7 @@ def _are_bounds_of(centres: np.ndarray, ends: np.ndarray) -> bool:
     if (gaps < ABUTTING * widths[1:]).all():
         return True
     before, after = cell_ends(centres, np.diff(centres))
-    return fit_of_sizes(widths, after - before) == SizeFit.FITS
+    return fit_of_widths(widths, after - before) == SizeFit.FITS
 
 
 def level_bounds(
@@ -256,7 +256,7 @@ def cell_thickness(
     top, bottom = level_bounds(resolver, level)
     spacing = bottom - top
     depth = resolver.variable("depth").to_base_variable()
-    if_fitting = partial(_if_fitting, spacing, depth, areas, level=level, order=order)
+    if_fitting = partial(_if_fitting, spacing, depth, level=level, order=order)
     volumes = _linked_size(resolver, measured, "volume", 3, level) or _size(
         resolver, _names(resolver, "cell_volume", "ocean_volume"), 3, level
     )
@@ -293,7 +293,6 @@ def is_usable(fit: SizeFit, names: tuple[str, ...], is_linked: bool) -> bool:
 def _if_fitting(
     spacing: xr.Variable,
     depth: xr.Variable,
-    areas: xr.Variable,
     stated: StatedSize,
     *,
     level: Hashable,
@@ -308,7 +307,7 @@ def _if_fitting(
         dim: positions[:: -(-len(positions) // CHECKED_LINES)]
         for dim, positions in order.items()
     }
-    variables = (stated.values, spacing, depth, areas.where(areas > 0))
+    variables = (stated.values, spacing, depth)
     samples = [v.isel(checked, missing_dims="ignore") for v in variables]
     dims = [level, *order]
     sizes = {d: max(sample.sizes.get(d, 1) for sample in samples) for d in dims}
@@ -374,7 +373,8 @@ def _size(
         to_metres = conversion_for(length if length and power else "m", LENGTH)
         if to_metres and (along is None or along in size.dims):
             size = size.astype(float)
-            size = size.where((size > 0) & (size < np.inf))
+            # An area of 0 marks a dry cell. In any other size it is a fill value.
+            size = size.where((size >= 0 if power == 2 else size > 0) & (size < np.inf))
             return StatedSize(size * to_metres.scale**power, (name,))
     return None
 
@@ -385,5 +385,6 @@ def _as_map(areas: StatedSize | None, dims: Collection[Hashable]) -> StatedSize 
         return None
     # Joining a model's files along time repeats its grid.
     repeats = [dim for dim in areas.values.dims if dim not in dims]
-    values = areas.values.fillna(0).max(repeats).compute()
-    return areas._replace(values=values.where(values > 0)) if values.any() else None
+    values = areas.values.fillna(-1).max(repeats).compute()
+    is_kept = values >= 0 if areas.is_linked else values > 0
+    return areas._replace(values=values.where(is_kept)) if (values > 0).any() else None

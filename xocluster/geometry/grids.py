@@ -38,13 +38,13 @@ from xocluster.geometry.joins import (
     usual_steps,
 )
 from xocluster.geometry.sphere import EARTH_RADIUS, unit_vectors
-from xocluster.geometry.stale_sizes import SizeFit, fit_of_sizes
+from xocluster.geometry.stale_sizes import SizeFit, fit_of_areas
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
 PROBED_ROWS = 40  # on which two columns are compared
 # The share to which an idealised model's areas match those of square degrees.
-FLAT_TOLERANCE = 0.001
+FLAT_TOLERANCE = 0.01
 # Stated areas may add up to this many times the grid's. A few cells make far more if
 # their corners were averaged across the date line.
 MOST_COVER = 1.25
@@ -197,9 +197,7 @@ class Grid:
             areas = stated.values.transpose(*self.dims).isel(self.order).values
             fit = self._fit(areas, of_grid, filled.sum())
             if is_usable(fit, stated.names, stated.is_linked):
-                return np.where(
-                    np.isnan(areas), 0 if stated.is_linked else filled, areas
-                )
+                return np.where(np.isnan(areas), filled, areas)
         return filled
 
     def _stated_areas(self) -> Iterator[StatedSize | None]:
@@ -212,9 +210,9 @@ class Grid:
         """Judge stated areas by those of the grid's cells, and by its `total`."""
         if not self.has_areas:
             return SizeFit.FITS
-        of_grid = np.where(of_grid > 0, of_grid, np.nan)
+        areas, of_grid = (np.where(a > 0, a, np.nan) for a in (areas, of_grid))
         is_too_much = np.nansum(areas) > MOST_COVER * total
-        fit = SizeFit.STALE if is_too_much else fit_of_sizes(areas, of_grid)
+        fit = SizeFit.STALE if is_too_much else fit_of_areas(areas, of_grid)
         if fit == SizeFit.FITS:
             return fit
         # On a beta plane, as in NEMO's GYRE, a degree east is as long as one north.

@@ -1,34 +1,27 @@
 """Whether the sizes that a file states are still those of its grid's cells.
 
 Interpolating, thinning and coarsening change the cells, and carry the old sizes along.
-They act along an axis, so they put whole lines out: rows, columns or levels. A coast,
-the sea floor or the tide changes some cells of a line, and leaves the others whole.
-So each cell is compared with the grid, and each line is judged by its cells.
+Each stated size is divided by the grid's. Regridding puts neighbouring cells out by
+the same factor, while a coast, the sea floor or moving layers put each cell out by a
+different one. So only the cells that agree with their neighbours are asked.
 """
 
-from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 import pandas as pd
 
-from xocluster.geometry.joins import LEAST_RECURRING
-
 # Half of the 5% that must be noticed. Figures of the Earth differ by under 1%.
 TOLERANCE = 0.025
-# A line is too large if over this share of its cells is, whatever coasts it crosses.
-LARGE_SHARE = 0.75
-# It is too small if a lesser share than this is whole.
-WHOLE_SHARE = 0.02
-# One or two lines may be out at a wall, a pole, a flat floor or a gap in the axis.
-LEAST_RUN = 3
-# The share of the lines that a model's own distortions may put out.
-STRAY_SHARE = 0.05
-# Regridding scales a cell by one factor for each axis. Sizes are ragged if their
-# median departs from that by more than this share.
-RAGGED = 0.05
-SHORE_WIDTH = 2  # cells: the one that is partly dry, and one that interpolation blurs
+# Cells of a level or a column agree within this, which allows for a free surface.
+AGREEMENT = 0.005
+LEAST_AGREEING = 8  # cells of a level or a column, since fewer may agree by chance
+STRAY_SHARE = 0.05  # of the cells, that a model's poles and straits may put out
+GAP_LEVELS = 2  # that a gap in the selection puts out, one on either side
+APART = 0.75  # the ratio at the end of an axis, below which levels were skipped
 MOST_SEA_LEVEL = 3.0  # m, by which a free surface stretches or squeezes a column
+# If no cells agree, they may be out by this factor, as moving layers are.
+MOST_MISFIT = 1.5
 VANISHED = 0.01  # m, the thickness under which a layer holds no water
 
 
@@ -40,18 +33,28 @@ class SizeFit(IntEnum):
     STALE = 2
 
 
-def fit_of_sizes(stated: np.ndarray, of_grid: np.ndarray) -> SizeFit:
-    """Judge areas or widths, whose neighbours lie side by side along every axis."""
-    axes = range(stated.ndim)
-    ratios = _ratios(_without_shores(stated, of_grid, axes), of_grid, axes)
-    return _judge(ratios, of_grid, axes, shore_axes=axes)
+def fit_of_areas(stated: np.ndarray, of_grid: np.ndarray) -> SizeFit:
+    """Judge areas on (row, column), where neighbours lie side by side."""
+    # Cells along a straight coast are partly dry alike, so they are asked last.
+    is_coast = np.isnan(_neighbours(stated)).any(axis=0) & (
+        stated < (1 - TOLERANCE) * of_grid
+    )
+    for areas in (np.where(is_coast, np.nan, stated), stated):
+        ratios = _ratios(areas, of_grid, axes=(0, 1))
+        if (fit := _fit_of_map(areas / of_grid, _is_out(ratios))) is not None:
+            return fit
+    return _loosely(ratios)
+
+
+def fit_of_widths(stated: np.ndarray, spacing: np.ndarray) -> SizeFit:
+    """Judge the widths of the cells along one rising axis."""
+    return _fit_of_levels(_ratios(stated, spacing, axes=(0,)))
 
 
 def fit_of_thickness(
     stated: np.ndarray,
     spacing: np.ndarray,
     depth: np.ndarray,
-    areas: np.ndarray,
     *,
     is_of_volumes: bool,
     follows_cells: bool,
@@ -59,55 +62,103 @@ def fit_of_thickness(
     """Judge thicknesses on (level, row, column), with the levels in any order.
 
     Volumes also go stale along rows and columns. Where the `depth` differs between
-    columns it `follows_cells`, and so most cells of a level must match it.
+    columns it `follows_cells`, and so most cells must match it.
     """
     if not (abs(stated - spacing) > TOLERANCE * spacing).any():
         return SizeFit.FITS
     order = np.argsort(np.fmax.reduce(depth, axis=(1, 2)))
     stated, depth = stated[order], depth[order]
     spacing = np.where(spacing > 0, spacing, np.nan)[order]
-    axes = range(3 if is_of_volumes else 1)
     whole = stated
     if not follows_cells:
         stated = np.where(stated < VANISHED, np.nan, stated)
-        whole = _without_shores(stated, spacing, axes)
-    ratios = _ratios(whole, spacing, [0])
-    is_explained = _stack_up(stated, depth) | (abs(ratios - 1) <= _tide(ratios, stated))
-    ratios[is_explained & ~np.isnan(ratios)] = 1
-    share = 0.5 if follows_cells else WHOLE_SHARE
-    fit = _judge(ratios, spacing * areas, axes, shore_axes=axes[1:], whole_share=share)
-    return SizeFit.STALE if follows_cells and fit == SizeFit.UNCLEAR else fit
+        # The lowest wet cell of a column may be partly dry, and alike on a flat floor.
+        is_floor = np.isnan(np.concatenate([stated[1:], np.nan * stated[:1]]))
+        whole = np.where(is_floor & (stated < spacing), np.nan, stated)
+    ratios = _ratios(whole, spacing, axes=(0,))
+    ratios[_stack_up(stated, depth) & ~np.isnan(ratios)] = 1
+    if follows_cells:
+        is_out = np.sum(_is_out(ratios)) > np.sum(~np.isnan(ratios)) / 2
+        return SizeFit.STALE if is_out else SizeFit.FITS
+    by_level = _agreed(ratios.reshape(len(ratios), -1))
+    fit = _fit_of_levels(by_level) if np.isfinite(by_level).any() else _loosely(ratios)
+    if not is_of_volumes:
+        return fit
+    by_column = _agreed(ratios.reshape(len(ratios), -1).T).reshape(ratios.shape[1:])
+    floor = np.fmax.reduce(np.where(np.isnan(stated), np.nan, depth))
+    tide = MOST_SEA_LEVEL / np.fmax(floor, MOST_SEA_LEVEL)
+    return _fit_of_map(by_column, _is_out(by_column, TOLERANCE + tide)) or fit
 
 
-def _ratios(stated: np.ndarray, of_grid: np.ndarray, axes: Sequence[int]) -> np.ndarray:
+def _ratios(
+    stated: np.ndarray, of_grid: np.ndarray, axes: tuple[int, ...]
+) -> np.ndarray:
     """Each stated size over the grid's, by the layout that suits the cell best.
 
     The grid puts faces midway between centres. If centres lie midway between faces,
     its size is a quarter of each neighbour's and half of the cell's. Models do either,
     or something between.
     """
-    blended = stated
+    blended = np.where(np.isnan(stated), of_grid, stated)
     for axis in axes:
         lines = np.moveaxis(blended, axis, 0)
         if len(lines) > 1:
             padded = np.concatenate([lines[1:2], lines, lines[-2:-1]])
             blended = np.moveaxis((padded[:-2] + 2 * lines + padded[2:]) / 4, 0, axis)
-    least, most = np.fmin(stated, blended), np.fmax(stated, blended)
-    return np.clip(of_grid, least, most) / of_grid
+    return (
+        np.clip(of_grid, np.minimum(stated, blended), np.maximum(stated, blended))
+        / of_grid
+    )
 
 
-def _without_shores(
-    stated: np.ndarray, of_grid: np.ndarray, axes: Sequence[int]
+def _is_out(
+    ratios: np.ndarray, tolerance: np.ndarray | float = TOLERANCE
 ) -> np.ndarray:
-    """Blank the small cells beside land or on the floor, which may be partly dry."""
-    is_shore = np.zeros(stated.shape, bool)
-    for axis in axes:
-        is_dry = np.isnan(np.moveaxis(stated, axis, 0))
-        lines = np.moveaxis(is_shore, axis, 0)
-        for n in range(1, SHORE_WIDTH + 1):
-            lines[n:] |= is_dry[:-n]
-            lines[:-n] |= is_dry[n:]
-    return np.where(is_shore & (stated < (1 - TOLERANCE) * of_grid), np.nan, stated)
+    return abs(ratios - 1) > tolerance
+
+
+def _agreed(ratios: np.ndarray) -> np.ndarray:
+    """The ratio that most known cells of each row share; NaN if they share none."""
+    known = np.count_nonzero(~np.isnan(ratios), axis=1)
+    median = np.sort(ratios)[np.arange(len(ratios)), known // 2]
+    n_agreeing = np.count_nonzero(abs(ratios / median[:, None] - 1) < AGREEMENT, axis=1)
+    is_agreed = (n_agreeing > known / 2) & (known >= min(LEAST_AGREEING, known.max()))
+    return np.where(is_agreed, median, np.nan)
+
+
+def _fit_of_levels(ratios: np.ndarray) -> SizeFit:
+    """Levels are stale if any are out, but for those beside a gap between two runs."""
+    ratios = ratios[~np.isnan(ratios)]
+    stands_apart = ratios[[0, -1]].min() < APART
+    is_stale = stands_apart or _is_out(ratios).sum() > min(GAP_LEVELS, len(ratios) / 2)
+    return SizeFit.STALE if is_stale else SizeFit.FITS
+
+
+def _fit_of_map(ratios: np.ndarray, is_out: np.ndarray) -> SizeFit | None:
+    """Ask the cells that agree with both neighbours on a line; None if too few do."""
+    agrees = abs(_neighbours(ratios) / ratios - 1) < TOLERANCE
+    is_asked = (agrees[0] & agrees[1]) | (agrees[2] & agrees[3])
+    n_strays = STRAY_SHARE * np.sum(~np.isnan(ratios))
+    if is_asked.sum() <= n_strays:
+        return None
+    return SizeFit.STALE if np.sum(is_asked & is_out) > n_strays else SizeFit.FITS
+
+
+def _neighbours(values: np.ndarray) -> np.ndarray:
+    """A map's values in the rows on either side, and then in the columns."""
+    padded = np.pad(values, 1, constant_values=np.nan)
+    return np.array(
+        [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+    )
+
+
+def _loosely(ratios: np.ndarray) -> SizeFit:
+    """Judge sizes of which none agree with their neighbours."""
+    # Partly dry cells are small, so the larger ones must say that all are.
+    median, upper_quartile = pd.Series(ratios.ravel()).quantile([0.5, 0.75])
+    if median > MOST_MISFIT:
+        return SizeFit.STALE
+    return SizeFit.UNCLEAR if upper_quartile < 1 / MOST_MISFIT else SizeFit.FITS
 
 
 def _stack_up(stated: np.ndarray, depth: np.ndarray) -> np.ndarray:
@@ -123,93 +174,3 @@ def _stack_up(stated: np.ndarray, depth: np.ndarray) -> np.ndarray:
     n_turns = np.sum(moves[1:] * moves[:-1] < -(TOLERANCE**2), axis=0)
     n_levels = np.sum(~np.isnan(place), axis=0)
     return ~is_outside.any(axis=0) & (is_steady | (n_turns > n_levels / 4))
-
-
-def _tide(ratios: np.ndarray, stated: np.ndarray) -> np.ndarray | float:
-    """The share by which sea level may stretch each column; 0 if all are alike."""
-    uppermost = np.take_along_axis(ratios, np.isnan(ratios).argmin(axis=0)[None], 0)
-    spread = np.fmax.reduce(uppermost, axis=None) - np.fmin.reduce(uppermost, axis=None)
-    if not spread > TOLERANCE / 10:
-        return 0.0
-    return MOST_SEA_LEVEL / np.maximum(np.nansum(stated, axis=0), 2 * MOST_SEA_LEVEL)
-
-
-def _judge(
-    ratios: np.ndarray,
-    of_grid: np.ndarray,
-    axes: Sequence[int],
-    *,
-    shore_axes: Sequence[int] = (),
-    whole_share: float = WHOLE_SHARE,
-) -> SizeFit:
-    """The worst that the lines across any of the `axes` say.
-
-    A shore may lie at either end of the `shore_axes`.
-    """
-
-    def by_line(values: np.ndarray, axis: int) -> np.ndarray:
-        return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
-
-    return max(
-        _judge_lines(
-            by_line(ratios, axis),
-            by_line(of_grid, axis) if axis in shore_axes else None,
-            whole_share,
-        )
-        for axis in axes
-    )
-
-
-def _judge_lines(
-    ratios: np.ndarray, of_grid: np.ndarray | None, whole_share: float
-) -> SizeFit:
-    """Judge the ratios on (line, cell), which are NaN where they are unknown.
-
-    The grid's sizes are given if the first or last lines could be a shore.
-    """
-    n_known = np.count_nonzero(~np.isnan(ratios), axis=1)
-    n_large = np.count_nonzero(ratios > 1 + TOLERANCE, axis=1)
-    n_whole = np.count_nonzero(ratios >= 1 - TOLERANCE, axis=1)
-    known = np.flatnonzero(n_known)
-    is_large = (n_large > LARGE_SHARE * n_known)[known]
-    is_small = (n_whole < whole_share * n_known)[known]
-    is_out = is_large | is_small
-    if is_out.sum() <= STRAY_SHARE * len(known):
-        return SizeFit.FITS
-    runs = np.r_[_run_lengths(is_large), _run_lengths(is_small)]
-    are_most_out = is_out.mean() > 0.5
-    if not (are_most_out or runs.max() >= LEAST_RUN or len(runs) >= LEAST_RECURRING):
-        return SizeFit.FITS
-    if is_large.mean() > 0.5:
-        return SizeFit.STALE
-    if _are_ragged(ratios[known[is_out]]):
-        return SizeFit.UNCLEAR if are_most_out else SizeFit.FITS
-    if of_grid is None or are_most_out or is_large.any():
-        return SizeFit.STALE
-    is_shore = _could_be_shore(ratios[known], of_grid[known], is_out)
-    return SizeFit.UNCLEAR if is_shore else SizeFit.STALE
-
-
-def _could_be_shore(
-    ratios: np.ndarray, of_grid: np.ndarray, is_small: np.ndarray
-) -> bool:
-    """Whether the small lines lie at the ends, and not where the grid's cells grow."""
-    whole = np.flatnonzero(~is_small)
-    if is_small[whole[0] : whole[-1]].any():
-        return False
-    nearest_whole = np.flatnonzero(is_small).clip(whole[0], whole[-1])
-    growth = of_grid[is_small] / of_grid[nearest_whole]
-    # Growth of the cells must explain less than half of the shortfall.
-    return bool(pd.Series((growth**2 * ratios[is_small]).ravel()).median() < 1)
-
-
-def _run_lengths(is_in_run: np.ndarray) -> np.ndarray:
-    ends = np.flatnonzero(np.diff(is_in_run, prepend=False, append=False))
-    return ends[1::2] - ends[::2]
-
-
-def _are_ragged(ratios: np.ndarray) -> bool:
-    """Whether the ratios are more than a factor for each line and each place in it."""
-    logs = pd.DataFrame(np.log(ratios))
-    logs = logs.sub(logs.median(axis=1), axis=0)
-    return bool(np.nanmedian(abs(logs - logs.median()).to_numpy()) > RAGGED)
