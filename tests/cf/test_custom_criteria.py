@@ -36,6 +36,16 @@ def test_criteria_come_between_names_and_our_rules():
     assert source(ds) == ["temp"]
 
 
+@pytest.mark.parametrize(
+    "standard_name", ["sea_water_potential_temperature", "air_temperature"]
+)
+def test_a_match_that_says_it_is_something_else_does_not_count(standard_name):
+    ds = cast()
+    ds.wasser.attrs["standard_name"] = standard_name
+    with criteria(temperature="wasser"):
+        assert source(ds) == ["temp"]
+
+
 def test_a_relative_is_derived_from_the_match():
     expected = xoc.resolve(
         cast(), "temperature", names={"potential_temperature": "wasser"}

@@ -90,6 +90,11 @@ def test_all_readers_agree_on_years_before_present(units, years):
     assert resolved.radiocarbon_age == 2 * years
 
 
+@pytest.mark.parametrize("units", ["years ago", "years b2k", "years before 2000"])
+def test_every_kind_of_age_counts_backward(units):
+    assert in_years(counted(units, [2.0])) == -2
+
+
 @pytest.mark.parametrize("units", ["14C yr BP", "¹⁴C ka BP", "years b2k", "days BP"])
 def test_other_ages_are_no_calendar_years_before_present(units):
     with pytest.raises(xoc.InputError, match="not calendar years"):

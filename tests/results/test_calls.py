@@ -35,6 +35,7 @@ DATA = xr.Dataset({"x": ("n", np.arange(100.0))})
         (np.datetime64("2005-06"), "2005-06"),
         (pd.Timestamp("2005-06-01"), "2005-06-01T00:00:00"),
         (DATA.x, "given"),
+        (DATA, "given"),
         (np.zeros(5000), "given"),
     ],
 )

@@ -93,17 +93,16 @@ def _custom_candidates(
 ) -> dict[str, list[str]]:
     """The variables that cf-xarray's ``custom_criteria`` give each quantity.
 
-    Patterns are loose. One may also match the flag ``temp_qc``, or a variable such as
-    ``potential_temperature``, whose name says what it is. Such matches do not count.
+    Patterns are loose, and may have been set for another package. A match does not
+    count if it is a flag, such as ``temp_qc``, or says that it is something else.
     """
     spoken_for = {name for source in named.values() for name in source}
-    explicit = (*QUALIFIERS, "practical_salinity")
     custom = {
         quantity: [
             name
             for name in matches
             if not (name in spoken_for or is_named_as_flag(name))
-            and (name == quantity or name not in explicit)
+            and not _says_otherwise(name, ds.variables[name], quantity)
         ]
         for quantity, matches in custom_matches(ds).items()
         if not named.keys()
@@ -116,6 +115,17 @@ def _custom_candidates(
                 f"{other}. Narrow one pattern, or pass names={ {one: shared[0]} }."
             )
     return {quantity: matches for quantity, matches in custom.items() if matches}
+
+
+def _says_otherwise(name: str, variable: xr.Variable, quantity: str) -> bool:
+    """Whether a variable's exact name or its standard name is another quantity's."""
+    standard_name = attribute(variable, "standard_name")
+    stated = {name} & {*QUALIFIERS, "practical_salinity"} or {
+        other
+        for other, spec in QUANTITIES.items()
+        if standard_name in spec.standard_names.split() and standard_name not in GENERIC
+    }
+    return bool(stated and quantity not in stated) or standard_name.startswith("air_")
 
 
 @lru_cache(maxsize=4096)

@@ -33,8 +33,12 @@ SINCE = re.compile(r"(?<![a-z])(?:since|after|from|ref)(?![a-z])|@", re.IGNORECA
 # What people write beside a unit of time without changing its length.
 REMARKS = re.compile(
     r"(?<![a-z])((number of|time( in)?|decimal|fractional|julian|model|elapsed|utc|gmt"
-    r"|a\.?d|c\.?e|b2k|ago)(?![a-z])\.?|(of|before|relative to|starting)\b.*)",
+    r"|gregorian|true|serial|simulat(ed|ion)|a\.?d|c\.?e|b2k|ago)(?![a-z])\.?"
+    r"|(of|before|relative to|starting)\b.*)",
     re.IGNORECASE,
+)
+BACKWARD = re.compile(
+    rf"{BEFORE_PRESENT.pattern}|(?<![a-z])(ago|b2k|before)(?![a-z])", re.IGNORECASE
 )
 YEAR_LENGTHS = {
     "360_day": 360,
@@ -54,7 +58,7 @@ _WORD = r"(?P<m>[a-z]{3,9})\.?"
 DATES = [
     re.compile(rf"{form}(?:(?:t|,? +|_)(?P<clock>\d.*)|z)?", re.IGNORECASE)
     for form in (
-        rf"{_YEAR}[-/.](?P<m>\d\d?)[-/.]{_DAY}",
+        rf"{_YEAR}[-/. ](?P<m>\d\d?)[-/. ]{_DAY}",
         rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?:\.0)?",
         rf"{_YEAR}-(?P<m>\d\d)",
         rf"{_DAY}\.?[-/ ]?{_WORD}[-/, ]*{_YEAR}",
@@ -67,8 +71,9 @@ ISO_IN_UTC = re.compile(
     r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|\+00:00)?)?", re.ASCII
 )
 _ZONE = r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>[0-5]\d)?)?"
+_SIXTY = r"[0-5]\d|(?<=:)\d(?!\d)"  # One digit needs a colon before it.
 CLOCK = re.compile(
-    r"(?P<h>\d\d?)(?::?(?P<m>[0-5]\d)(?::?(?P<s>[0-5]\d(?:[.,]\d+)?))?)?"
+    rf"(?P<h>\d\d?)(?::?(?P<m>{_SIXTY})(?::?(?P<s>(?:{_SIXTY})(?:[.,]\d+)?))?)?"
     rf" ?(?P<half>[ap]m)? ?{_ZONE}",
     re.IGNORECASE,
 )
@@ -272,7 +277,7 @@ def _decoded(numbers: Any, time: xr.Variable) -> Any:
 
 def is_before_present(time: xr.Variable) -> bool:
     """Whether the units say that the numbers are ages, which count backward."""
-    return bool(BEFORE_PRESENT.search(attribute(time, "units")))
+    return bool(BACKWARD.search(attribute(time, "units")))
 
 
 def years_per_unit(what: str, ages: Any) -> float:
@@ -292,7 +297,7 @@ def calendar_years_bp(time: xr.Variable, name: str) -> xr.Variable:
     units = attribute(time, "units")
     conversion = conversion_for(units, YEARS)
     is_radiocarbon = re.search("(14|¹⁴).?c|radiocarbon", units.lower())
-    if not conversion or not is_before_present(time) or is_radiocarbon:
+    if not conversion or not BEFORE_PRESENT.search(units) or is_radiocarbon:
         raise InputError(
             f"The times in {name!r} ({units or 'dates'}) are not calendar years before "
             f"1950. Assign such ages, with ds[{name!r}].attrs['units'] = 'years BP' or "

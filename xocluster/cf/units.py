@@ -114,7 +114,7 @@ BEFORE_PRESENT = re.compile(
 )
 
 _RESPELLINGS = (
-    (r"\bcal(endar)?(?![a-z])\.?", ""),
+    (r"\bcal(endar|ibrated)?(?![a-z])\.?|\(1950( ?[ac][de])?\)", ""),
     (rf"^\W*(?:{BEFORE_PRESENT.pattern})$", "year"),
     (BEFORE_PRESENT.pattern, ""),
     (r"[µμ]|micro", "u"),

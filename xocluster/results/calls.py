@@ -156,7 +156,7 @@ def _recordable(value: Any) -> Any:
         return value
     if isinstance(value, date | cftime.datetime):
         return value.isoformat()
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, xr.Dataset):
         return {str(key): _recordable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range) and len(value) <= MOST_RECORDED:
         return [_recordable(item) for item in value]
