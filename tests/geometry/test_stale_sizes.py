@@ -300,10 +300,14 @@ def test_layers_with_depths_of_their_own_go_stale_too():
     np.testing.assert_array_equal(volumes(thinned), volumes(thinned[["temp"]]))
 
 
-def test_a_corner_of_a_beta_plane_keeps_its_areas(data):
+def test_a_corner_of_a_beta_plane_keeps_its_sizes(data):
     ds = xr.load_dataset(data / "grids/nemo_gyre_T.nc")
     mesh = xr.load_dataset(data / "grids/nemo_gyre_mesh_mask.nc").squeeze(drop=True)
     corner = ds.assign(e1t=mesh.e1t.variable, e2t=mesh.e2t.variable)
     corner = corner.isel(y=slice(15, 21), x=slice(26, 30))
     grid = find_grid(Resolver(corner, ["temperature"], None))
     np.testing.assert_allclose(grid.areas, 106e3**2)
+    # Here the sea stands 0.8 m high, on a depth of 31 m.
+    raised = ds.isel(y=slice(9, 17), x=slice(7, 13))
+    grid = find_grid(Resolver(raised, ["temperature"], None))
+    np.testing.assert_allclose(grid.thickness("deptht"), raised.e3t)

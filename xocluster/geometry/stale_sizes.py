@@ -13,8 +13,9 @@ import pandas as pd
 
 # Half of the 5% that must be noticed. Figures of the Earth differ by under 1%.
 TOLERANCE = 0.025
-# Cells of a level or a column agree within this, which allows for a free surface.
-AGREEMENT = 0.005
+# A level's cells are out alike if they differ by under this share of their misfit.
+# A free surface varies from place to place by more than that share of its height.
+AGREEMENT = 0.03
 LEAST_AGREEING = 8  # cells of a level or a column, since fewer may agree by chance
 STRAY_SHARE = 0.05  # of the cells, that a model's poles and straits may put out
 GAP_LEVELS = 2  # that a gap in the selection puts out, one on either side
@@ -80,11 +81,12 @@ def fit_of_thickness(
     if follows_cells:
         is_out = np.sum(_is_out(ratios)) > np.sum(~np.isnan(ratios)) / 2
         return SizeFit.STALE if is_out else SizeFit.FITS
-    by_level = _agreed(ratios.reshape(len(ratios), -1))
+    by_level = _agreed(ratios.reshape(len(ratios), -1), strictly=True)
     fit = _fit_of_levels(by_level) if np.isfinite(by_level).any() else _loosely(ratios)
     if not is_of_volumes:
         return fit
-    by_column = _agreed(ratios.reshape(len(ratios), -1).T).reshape(ratios.shape[1:])
+    by_column = _agreed(ratios.reshape(len(ratios), -1).T, strictly=False)
+    by_column = by_column.reshape(ratios.shape[1:])
     floor = np.fmax.reduce(np.where(np.isnan(stated), np.nan, depth))
     tide = MOST_SEA_LEVEL / np.fmax(floor, MOST_SEA_LEVEL)
     return _fit_of_map(by_column, _is_out(by_column, TOLERANCE + tide)) or fit
@@ -117,13 +119,14 @@ def _is_out(
     return abs(ratios - 1) > tolerance
 
 
-def _agreed(ratios: np.ndarray) -> np.ndarray:
+def _agreed(ratios: np.ndarray, *, strictly: bool) -> np.ndarray:
     """The ratio that most known cells of each row share; NaN if they share none."""
     known = np.count_nonzero(~np.isnan(ratios), axis=1)
-    median = np.sort(ratios)[np.arange(len(ratios)), known // 2]
-    n_agreeing = np.count_nonzero(abs(ratios / median[:, None] - 1) < AGREEMENT, axis=1)
+    median = np.sort(ratios)[np.arange(len(ratios)), known // 2, None]
+    slack = np.where(strictly & _is_out(median), AGREEMENT * abs(median - 1), TOLERANCE)
+    n_agreeing = np.count_nonzero(abs(ratios / median - 1) < slack, axis=1)
     is_agreed = (n_agreeing > known / 2) & (known >= min(LEAST_AGREEING, known.max()))
-    return np.where(is_agreed, median, np.nan)
+    return np.where(is_agreed, median[:, 0], np.nan)
 
 
 def _fit_of_levels(ratios: np.ndarray) -> SizeFit:
