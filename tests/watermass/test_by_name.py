@@ -124,7 +124,7 @@ def test_sections_align(tmp_path):
     some = BOTTLES.isel(bottle=BOTTLES.section != "A")
     mix = some.watermass.fractions(end_members=TABLE, tolerance=99)
     change = some.watermass.change(mix, resolution=10, **PERIODS).change
-    difference = whole - reloaded(change, tmp_path)
+    difference = reloaded(whole, tmp_path) - reloaded(change, tmp_path)
     assert difference.group.values.tolist() == ["B", "C", "D"]
     assert abs(difference).max() < 1e-12
 

@@ -169,17 +169,14 @@ def _fitted(
         )
     # To make time whole would hold every chunk in memory, so the chunks are reduced.
     sums, known = _reduced(values.data, design)
-    return mapped(
-        lambda sums, known: regression.solved(
-            design, np.moveaxis(sums[..., 0], 0, -1), known[:, 0, 0].T
-        ),
-        [
-            xr.Variable(("lag", "sum", *space), sums),
-            xr.Variable(("byte", *space), known),
-        ],
-        whole=["lag", "sum", "byte"],
-        at_once=SERIES_AT_ONCE,
-    )
+    whole = ["_lag", "_sum", step]
+    parts = [xr.Variable((*whole[:2], *space), sums), xr.Variable(values.dims, known)]
+    return mapped(partial(_solved, design), parts, whole=whole, at_once=SERIES_AT_ONCE)
+
+
+def _solved(design: regression.Design, sums: np.ndarray, known: np.ndarray) -> list:
+    """The mapper puts the series first, and the kernel takes them last."""
+    return regression.solved(design, sums[..., 0].transpose(1, 2, 0), known[:, 0, 0].T)
 
 
 def _reduced(values: Any, design: regression.Design) -> tuple[Any, Any]:
@@ -187,7 +184,9 @@ def _reduced(values: Any, design: regression.Design) -> tuple[Any, Any]:
     import dask.array
 
     n_series, n_sums = math.prod(values.chunksize[1:]), design.terms.shape[1] + 3
-    n_times = max(values.chunksize[0], BLOCKS_PER_BATCH * block_size() // n_series)
+    n_times = max(
+        values.chunksize[0], BLOCKS_PER_BATCH * block_size() // (n_series or 1)
+    )
     values = values.rechunk({0: 8 * math.ceil(n_times / 8)})  # whole bytes of flags
     times, *space = values.chunks
     n_held = math.log2(len(times)) + 1  # sets of sums, one for each level of the tree
@@ -219,7 +218,7 @@ def _reduced(values: Any, design: regression.Design) -> tuple[Any, Any]:
         axis=0,
         keepdims=True,
         dtype=float,
-        split_every=2,
+        split_every=2,  # so that few sets of sums wait for the others
         concatenate=False,
         meta=meta,
     )
