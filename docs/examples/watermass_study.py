@@ -43,6 +43,7 @@ trend = grid.watermass.trend(amounts.thickness)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
 amounts.volume.sel(water_mass="bottom").plot(ax=left)
+left.set_title("Bottom water")
 grid.watermass.plot(trend, "trend", right, water_mass="bottom")
 
 by_mass = grid.watermass.trend(amounts.volume).drop_vars("water_mass").to_dataframe()
