@@ -5,7 +5,7 @@ operations that stay lazy. ``streaming`` takes large input a block at a time, an
 the limit on memory. ``tasks`` runs independent jobs, and shows the progress bar.
 """
 
-from xocluster.parallel.blocks import Output, map_blocks
+from xocluster.parallel.blocks import Output, map_blocks, reduce_in_batches
 from xocluster.parallel.lazy import (
     UNDECIDED,
     after,

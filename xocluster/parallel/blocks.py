@@ -1,7 +1,7 @@
 """Mapping array code over samples, profiles or fields, in memory or lazily."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,9 +10,12 @@ import xarray as xr
 
 from xocluster.errors import InputError
 from xocluster.kernels.threads import map_in_threads
+from xocluster.options import block_size
 from xocluster.parallel.lazy import is_lazy, shared
 from xocluster.parallel.streaming import STAY_LAZY, block_shape, require_memory
 from xocluster.parallel.tasks import counted
+
+BLOCKS_PER_BATCH = 8  # enough for dask to read or compute several at once
 
 
 class Output(NamedTuple):
@@ -119,3 +122,38 @@ def _map_one_block(
         for r, o in zip(results, outputs, strict=True)
     ]
     return tuple(shaped) if len(outputs) > 1 else shaped[0]
+
+
+def reduce_in_batches(
+    work: Callable[[int, Iterator[np.ndarray]], np.ndarray],
+    variable: xr.Variable,
+    along: Hashable,
+    *,
+    n_results: int,
+) -> list[xr.Variable]:
+    """Reduce each series `along` a dimension that is too long for `map_blocks` to hold.
+
+    ``work(n_series, batches)`` takes batches on (along, series), in order, and returns
+    an array on (result, series). Each chunk is computed once, and then released.
+    """
+    from dask.array.core import slices_from_chunks
+
+    variable = variable.transpose(along, ...)
+    steps, *across = variable.chunks or [(1,), *((n,) for n in variable.shape[1:])]
+    results, slabs = (
+        np.empty((n_results, *variable.shape[1:])),
+        slices_from_chunks(across),
+    )
+
+    def batches(slab: xr.Variable, n_series: int) -> Iterator[np.ndarray]:
+        n_chunks = BLOCKS_PER_BATCH * block_size() // max(max(steps) * n_series, 1)
+        size = max(steps) * max(n_chunks, 1)
+        for first in range(0, len(slab), size):
+            batch = slab[first : first + size].values
+            yield batch.reshape(len(batch), n_series)
+
+    for slices in counted(slabs, len(slabs)):
+        target = results[:, *slices]
+        slab = batches(variable[:, *slices], target[0].size)
+        target[...] = work(target[0].size, slab).reshape(target.shape)
+    return [xr.Variable(variable.dims[1:], result) for result in results]

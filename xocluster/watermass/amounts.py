@@ -1,8 +1,7 @@
 """How much of each water mass a grid holds, and linear trends through time."""
 
-import math
-from collections.abc import Hashable
-from functools import partial, reduce
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +18,10 @@ from xocluster.cf import (
 )
 from xocluster.errors import InputError, warn
 from xocluster.geometry import find_grid, vertical_dim
-from xocluster.options import block_size
 from xocluster.parallel import (
-    Output,
     collected,
     computed,
-    map_blocks,
+    reduce_in_batches,
     require_memory,
     stays_lazy,
     streamed,
@@ -33,14 +30,12 @@ from xocluster.results import described, on_samples, provenance, with_limits
 from xocluster.stats import Estimate
 from xocluster.watermass.by_name import GivenFractions, masses_of, name_coordinates
 from xocluster.watermass.features import THETA
-from xocluster.watermass.kernels import regression
+from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
 
 LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
 LEAST_TIMES = 5  # that a trend needs
 LEAST_YEARS = 2  # that they must span, to tell a trend from the seasons
 YEARS = (1000, 3000)  # between which plain numbers are years
-BLOCKS_PER_BATCH = 16  # of series that are chunked along time
-SERIES_AT_ONCE = 16_384
 
 
 def inventory(
@@ -127,16 +122,16 @@ def trend(result: Any, names: Names | None) -> xr.Dataset:
     step, years = time.dims[0], in_years(time)
     order = np.argsort(years, kind="stable")[: np.count_nonzero(~np.isnan(years))]
     _require_record(years[order])
-    design = regression.design(years[order])
-    require_memory(41 * array.size / len(years), "The trends", "Select fewer series")
+    terms, follows = design(years[order]), is_consecutive(years[order])
+    require_memory(49 * array.size / len(years), "The trends", "Select fewer series")
     data = streamed(xr.Dataset({"series": array.variable, "poor_fit": poor_fit}))
     values = data.variables["series"]
     if poor_fit.ndim or poor_fit > 0:
         values = values.where(~(data.variables["poor_fit"] > 0))
     if not np.array_equal(order, np.arange(len(years))):
         values = values.isel({step: order})
-    fitted = _fitted(values.transpose(step, ...), step, design)
-    slope, error, margin, p_value = computed(dict(enumerate(fitted))).values()
+    fit = partial(_fitted, terms, follows)
+    slope, error, margin, p_value = reduce_in_batches(fit, values, step, n_results=4)
     dims, estimate = slope.dims, Estimate.within(slope.data, margin.data)
     what = attribute(array.variable, "long_name") or str(array.name or "the series")
     units = f"{attribute(array.variable, 'units') or '1'} year-1".removeprefix("1 ")
@@ -149,7 +144,7 @@ def trend(result: Any, names: Names | None) -> xr.Dataset:
             dims, estimate.is_significant, "its limits exclude zero", ""
         ),
     }
-    n_seasonal = design.terms.shape[1] - 2
+    n_seasonal = terms.shape[1] - 2
     attrs = provenance(of=str(array.name), n_seasonal_terms=n_seasonal, names=names)
     masses = masses_of(array) if "source" in dims else []
     coords = name_coordinates(masses) if masses else {}
@@ -157,76 +152,14 @@ def trend(result: Any, names: Names | None) -> xr.Dataset:
 
 
 def _fitted(
-    values: xr.Variable, step: Hashable, design: regression.Design
-) -> list[xr.Variable]:
-    """The figures of `regression.solved`, for series that lie along `step` first."""
-    space = {dim: size for dim, size in values.sizes.items() if dim != step}
-    mapped = partial(map_blocks, sizes=space, outputs=[Output({})] * 4)
-    if len(values.chunksizes.get(step, ())) < 2:
-        at_once = min(block_size() // len(values) + 1, SERIES_AT_ONCE)
-        return mapped(
-            partial(regression.fitted, design), [values], whole=[step], at_once=at_once
-        )
-    # To make time whole would hold every chunk in memory, so the chunks are reduced.
-    sums, known = _reduced(values.data, design)
-    whole = ["_lag", "_sum", step]
-    parts = [xr.Variable((*whole[:2], *space), sums), xr.Variable(values.dims, known)]
-    return mapped(partial(_solved, design), parts, whole=whole, at_once=SERIES_AT_ONCE)
-
-
-def _solved(design: regression.Design, sums: np.ndarray, known: np.ndarray) -> list:
-    """The mapper puts the series first, and the kernel takes them last."""
-    return regression.solved(design, sums[..., 0].transpose(1, 2, 0), known[:, 0, 0].T)
-
-
-def _reduced(values: Any, design: regression.Design) -> tuple[Any, Any]:
-    """The sums and the known times of a dask array's series, from batches of time."""
-    import dask.array
-
-    n_series, n_sums = math.prod(values.chunksize[1:]), design.terms.shape[1] + 3
-    n_times = max(
-        values.chunksize[0], BLOCKS_PER_BATCH * block_size() // (n_series or 1)
-    )
-    values = values.rechunk({0: 8 * math.ceil(n_times / 8)})  # whole bytes of flags
-    times, *space = values.chunks
-    n_held = math.log2(len(times)) + 1  # sets of sums, one for each level of the tree
-    size = n_series * (16 * n_sums * n_held + len(values) / 8)
+    terms: np.ndarray, follows: np.ndarray, n_series: int, batches: Iterator[np.ndarray]
+) -> np.ndarray:
+    size = Regression.bytes_per_series(terms) * n_series
     require_memory(size, "The sums of each series", "Chunk them in space")
-
-    def summed(batch: Any, previous: Any, block_id: Any = None) -> Any:
-        return regression.sums(design, times[0] * block_id[0], batch, previous)[None]
-
-    def merged(batches: Any, **_: Any) -> Any:
-        batches = batches if isinstance(batches, list) else [batches]
-        return reduce(regression.merged, (sums[0] for sums in batches))[None]
-
-    lasts = values.map_blocks(lambda batch: batch[-1:].copy(), chunks=(1, *space))
-    previous = dask.array.concatenate([lasts[:1], lasts[:-1]])
-    meta = np.empty((0,) * (values.ndim + 2))
-    by_batch = dask.array.map_blocks(
-        summed,
-        values,
-        previous,
-        new_axis=[1, 2],
-        chunks=(1, 2, n_sums, *space),
-        meta=meta,
-    )
-    sums = dask.array.reduction(
-        by_batch,
-        lambda sums, **_: sums,
-        merged,
-        axis=0,
-        keepdims=True,
-        dtype=float,
-        split_every=2,  # so that few sets of sums wait for the others
-        concatenate=False,
-        meta=meta,
-    )
-    n_bytes = tuple(math.ceil(n / 8) for n in times)
-    known = values.map_blocks(
-        regression.known_times, chunks=(n_bytes, *space), dtype="u1"
-    )
-    return sums[0], known.rechunk({0: -1})
+    regression = Regression(terms, follows, n_series)
+    for batch in batches:
+        regression.add(batch)
+    return regression.solved()
 
 
 def _time(holder: xr.Dataset, names: Names | None) -> tuple[xr.Variable, Names]:
