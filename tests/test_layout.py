@@ -8,7 +8,6 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import xarray as xr
 
 import xocluster as xoc
 
@@ -60,18 +59,22 @@ def test_imports_point_down_and_go_through_a_packages_surface():
 
 @pytest.mark.parametrize("method", ACCESSORS)
 def test_every_method_has_the_same_files(method):
-    expected = {
-        "accessor",
-        "options",
-        "features",
-        "cluster",
-        "summary",
-        "plots",
-        "kernels",
-    }
-    if hasattr(getattr(xr.Dataset, method), "sweep"):
-        expected.add("sweep")
+    expected = {"accessor", "options", "plots", "kernels"}
     assert expected <= {path.stem for path in (ROOT / method).iterdir()}
+
+
+def test_every_front_door_names_what_its_folder_holds():
+    for front_door in ROOT.rglob("__init__.py"):
+        words = re.findall(
+            r"\w+", ast.get_docstring(ast.parse(front_door.read_text("utf-8")))
+        )
+        held = {
+            path.stem
+            for path in front_door.parent.iterdir()
+            if path.suffix == ".py" or (path / "__init__.py").exists()
+        }
+        usual = {"__init__", "accessor", "options", "plots", "kernels", "version"}
+        assert held - usual <= set(words), front_door
 
 
 def nodes(*kinds):

@@ -222,7 +222,3 @@ class CheckedOptions:
         """The values to try for one option."""
         checks = {entry.name: entry.metadata["check"] for entry in fields(cls)}
         return Swept(swept(name, values, checks[name]), np.iterable(values))
-
-    def recorded(self, names: str) -> dict[str, Any]:
-        """Some of the options, whose `names` are separated by spaces."""
-        return {name: getattr(self, name) for name in names.split()}

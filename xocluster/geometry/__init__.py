@@ -24,4 +24,10 @@ from xocluster.geometry.profiles import (
     find_profiles,
     require_room_to_sort,
 )
-from xocluster.geometry.sphere import EARTH_RADIUS, kilometres, places, unit_vectors
+from xocluster.geometry.sphere import (
+    EARTH_RADIUS,
+    kilometres,
+    places,
+    unbroken,
+    unit_vectors,
+)

@@ -1,8 +1,10 @@
 """Places and distances on the sphere."""
 
 import numpy as np
+import xarray as xr
 
 EARTH_RADIUS = 6_371_000.0  # m
+BREAK_DEGREES = 30  # The edge of a map is moved only if that saves this much width.
 
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
@@ -22,3 +24,14 @@ def places(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def kilometres(chord: np.ndarray) -> np.ndarray:
     """The distance along the Earth's surface between the ends of a unit chord."""
     return 2 * EARTH_RADIUS / 1000 * np.arcsin(np.minimum(chord / 2, 1))
+
+
+def unbroken(longitude: xr.Variable) -> xr.Variable:
+    """Longitudes moved by whole turns, so that no region is cut in two."""
+    known = np.unique(longitude.values[~np.isnan(longitude.values)])
+    turn = np.sort(known % 360)
+    gaps = np.diff(turn, append=turn[:1] + 360)
+    if not len(known) or np.ptp(known) <= 360 - gaps.max() + BREAK_DEGREES:
+        return longitude
+    west = turn[(gaps.argmax() + 1) % len(turn)]
+    return (longitude - west) % 360 + west - 360 * (west > 180)

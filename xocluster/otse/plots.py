@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xocluster.errors import InputError
-from xocluster.geometry import EARTH_RADIUS, cell_edges, places
+from xocluster.geometry import EARTH_RADIUS, cell_edges, places, unbroken
 from xocluster.otse.candidates import EDGES, histograms, threshold_of, with_stencil
 from xocluster.otse.field import Field, Footprint
 from xocluster.otse.options import PlotKind, StructurePlotOptions, ThermoclineOptions
@@ -25,7 +25,6 @@ from xocluster.plotting import (
     label_style,
     legend_below,
     require_only,
-    unbroken,
 )
 from xocluster.results import NOISE, take_table
 

@@ -24,6 +24,6 @@ from xocluster.plotting.colours import (
     legend_below,
     scatter_labels,
 )
-from xocluster.plotting.panels import Panel, StationLine, unbroken
+from xocluster.plotting.panels import Panel, StationLine
 from xocluster.plotting.sweeps import draw_scaled_sweep, draw_sweep
 from xocluster.plotting.ts_diagrams import finish_ts_diagram, name_points

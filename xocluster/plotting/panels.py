@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xocluster.errors import InputError
-from xocluster.geometry import cell_edges
+from xocluster.geometry import cell_edges, unbroken
 from xocluster.kernels.bridging import bridged
 from xocluster.plotting.axes import AXIS_LABELS, on_earth, point_downward, require_only
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Block = tuple[slice, ...]  # of rows and columns
 
-BREAK_DEGREES = 30  # The edge of a map is moved only if that saves this much width.
+
 # cartopy paints the whole globe with a cell whose edge lies exactly on the map's, so
 # cells are drawn this far to the east.
 SEAM_DEGREES = 0.001
@@ -35,17 +35,6 @@ BLANK_STEPS = 8  # A gap of over this many usual steps between stations is left 
 N_DEPTHS = 150
 N_ISOPYCNALS = 7
 MOST_MARKED_SAMPLES = 20_000
-
-
-def unbroken(longitude: xr.Variable) -> xr.Variable:
-    """Longitudes moved by whole turns, so that no region is cut in two."""
-    known = np.unique(longitude.values[~np.isnan(longitude.values)])
-    turn = np.sort(known % 360)
-    gaps = np.diff(turn, append=turn[:1] + 360)
-    if not len(known) or np.ptp(known) <= 360 - gaps.max() + BREAK_DEGREES:
-        return longitude
-    west = turn[(gaps.argmax() + 1) % len(turn)]
-    return (longitude - west) % 360 + west - 360 * (west > 180)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import xarray as xr
 
 from xocluster.cf import Names, Resolver, attribute, is_before_present
 from xocluster.errors import InputError
+from xocluster.geometry import unbroken
 from xocluster.io import AGE, LIBBY_MEAN_LIFE, checked_curve
 from xocluster.plotting import (
     AXIS_LABELS,
@@ -21,7 +22,6 @@ from xocluster.plotting import (
     on_earth,
     point_downward,
     time_axis,
-    unbroken,
     verbatim,
 )
 from xocluster.r14c.dating.measurements import Curve

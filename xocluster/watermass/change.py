@@ -10,10 +10,9 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Names, two_periods, without_faults
 from xocluster.errors import InputError, warn
-from xocluster.geometry import Profiles, find_profiles
+from xocluster.geometry import Profiles, find_profiles, unbroken
 from xocluster.kernels.bridging import bridged
 from xocluster.parallel import computed, require_memory
-from xocluster.plotting import unbroken
 from xocluster.results import (
     GIVEN,
     aligned,

@@ -8,6 +8,7 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Names, Resolver, comparable_times
 from xocluster.errors import InputError, MissingQuantityError
+from xocluster.geometry import unbroken
 from xocluster.options import one_of
 from xocluster.plotting import (
     Panel,
@@ -18,7 +19,6 @@ from xocluster.plotting import (
     finish_ts_diagram,
     label_style,
     name_points,
-    unbroken,
     verbatim,
 )
 from xocluster.results import aligned, take_table
