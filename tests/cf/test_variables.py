@@ -64,7 +64,8 @@ def test_results_on_a_stacked_dimension_unstack_and_are_taken_back(method):
     assert labels.indexes[dim].equals(ds.indexes[dim])
     assert levels <= set(labels.unstack(dim).dims)
     plain = ds.reset_index(dim)
-    expected = method.on(plain).summary(cluster(plain))
+    np.testing.assert_array_equal(labels, cluster(plain))
+    expected = method.on(ds).summary(labels)
     backward = labels.isel({dim: slice(None, None, -1)})
     for given in (labels, labels.reset_index(dim), backward):
         xr.testing.assert_allclose(method.on(ds).summary(given), expected)

@@ -48,14 +48,17 @@ def watermass(ds):
     return ds.watermass.inventory(mix).volume
 
 
+def north(ds):
+    return (ds.lat > 30).where(ds.reservoir_age.notnull(), -2).astype("int32")
+
+
 def signature(ds):
-    labels = (ds.lat + 0 * ds.lon > 30).astype("int32")
-    return ds.signature.summary(labels).share
+    return ds.signature.summary(north(ds)).share
 
 
 def r14c(ds):
     ds = ds.drop_vars(["temperature", "salinity"]).isel(depth=0)
-    return ds.r14c.summary((ds.lat + 0 * ds.lon > 30).astype("int32")).area
+    return ds.r14c.summary(north(ds)).area
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -65,3 +68,17 @@ def test_stale_sizes_give_way_to_the_grids(sea, call, change):
     expected = call(regridded.drop_vars(["areacello", "thkcello"]))
     np.testing.assert_allclose(call(regridded), expected)
     np.testing.assert_allclose(call(regridded.chunk(lat=7)), expected)
+
+
+def dominated(ds):
+    labels = (ds.temperature > 10).where(ds.temperature.notnull(), -2)
+    return ds.watermass.summary(labels.astype("int32")).volume
+
+
+@pytest.mark.filterwarnings("ignore:Deleting a single level")
+@pytest.mark.parametrize("call", [dominated, signature, r14c])
+def test_a_stacked_grid_keeps_its_cells_sizes(sea, call):
+    """Land is dropped from the stack, as users do before they cluster."""
+    sea = sea.drop_vars("areacello").where((sea.lat != 20) | (sea.lon > 4))
+    stacked = sea.stack(cell=("lat", "lon")).dropna("cell")
+    np.testing.assert_allclose(call(stacked), call(sea))

@@ -13,7 +13,14 @@ sphere.py       converts places, unit vectors and distances
 from xocluster.geometry.casts import platform_columns
 from xocluster.geometry.cell_sizes import cell_edges, level_bounds, stated_areas
 from xocluster.geometry.columns import RESULT, Columns
-from xocluster.geometry.grids import Grid, Plane, find_grid, find_plane, vertical_dim
+from xocluster.geometry.grids import (
+    Grid,
+    Plane,
+    find_grid,
+    find_plane,
+    find_stacked_grid,
+    vertical_dim,
+)
 from xocluster.geometry.joins import Fold
 from xocluster.geometry.profiles import (
     GAP_GROWTH,

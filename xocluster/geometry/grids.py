@@ -1,7 +1,8 @@
 """Grids on the sphere or on a plane: their axes, their order, and their cells."""
 
+import math
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -42,6 +43,8 @@ from xocluster.geometry.stale_sizes import SizeFit, fit_of_areas
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
+# Stacked samples that fill less of their rows and columns are stations, not a grid.
+LEAST_FILLED = 0.25
 PROBED_ROWS = 40  # on which two columns are compared
 # The share to which an idealised model's areas match those of square degrees.
 FLAT_TOLERANCE = 0.01
@@ -270,6 +273,38 @@ def find_grid(resolver: Resolver, measured: str | None = None) -> Grid | None:
     if grid.is_global != turned.is_global:
         return grid if grid.is_global else turned
     return turned if _turning(east, dims[0]) > _turning(east, dims[1]) else grid
+
+
+def find_stacked_grid(
+    resolver: Resolver, measured: str | None = None
+) -> tuple[Grid | None, Callable[[xr.Variable], xr.Variable]]:
+    """The samples' grid, also if they were stacked from one, for its cells' sizes.
+
+    The function that comes with it takes a variable of the grid to the samples.
+    """
+    ds, dims = resolver.ds, resolver.layout.dims
+    stacks = {
+        dim: index.remove_unused_levels()
+        for dim in dims
+        if isinstance(index := ds.indexes.get(dim), pd.MultiIndex)
+        and len(index)
+        >= LEAST_FILLED * math.prod(index.remove_unused_levels().levshape)
+        and index.is_unique
+    }
+    grid = find_grid(resolver, measured)
+    if grid is not None or not stacks:
+        return grid, lambda variable: variable
+    unstacked = ds.unstack(list(stacks))
+    positions = {
+        level: xr.Variable(
+            dim, unstacked.indexes[level].get_indexer(index.get_level_values(level))
+        )
+        for dim, index in stacks.items()
+        for level in index.names
+    }
+    dims = (*(dim for dim in dims if dim not in stacks), *positions)
+    grid = find_grid(Resolver(unstacked, [], resolver.used, dims), measured)
+    return grid, lambda variable: variable.isel(positions, missing_dims="ignore")
 
 
 def _is_list(ds: xr.Dataset, latitude: xr.Variable) -> bool:

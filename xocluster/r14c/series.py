@@ -19,6 +19,7 @@ from xocluster.errors import InputError
 from xocluster.geometry import (
     Grid,
     find_grid,
+    find_stacked_grid,
     level_bounds,
     stated_areas,
     unit_vectors,
@@ -145,6 +146,9 @@ class AgeField:
         """Each cell's area in m², on a grid or where the Dataset states them."""
         if self.grid is not None:
             return self.flat(self.grid.areas)
+        grid, on_samples = find_stacked_grid(self.ages.resolver, self.ages.quantity)
+        if grid is not None:
+            return self.flat(on_samples(grid.areas))
         stated = stated_areas(self.ages.resolver, self.ages.quantity, self.sizes)
         return None if stated is None else self.flat(stated)
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xocluster.cf import COORDINATES, Names, Resolver, calendar_months
 from xocluster.errors import InputError
-from xocluster.geometry import Columns, find_grid
+from xocluster.geometry import Columns, find_stacked_grid
 from xocluster.parallel import require_memory
 from xocluster.results import (
     NOISE,
@@ -154,5 +154,7 @@ def _areas(columns: Columns) -> xr.Variable | None:
         return None
     names, dims = columns.source.names, tuple(columns.source.sample_sizes)
     measured = next((q for q in names if q not in (*COORDINATES, "profile")), None)
-    grid = find_grid(Resolver(columns.ds, [], names, dims), measured)
-    return None if grid is None else grid.areas
+    grid, on_samples = find_stacked_grid(
+        Resolver(columns.ds, [], names, dims), measured
+    )
+    return None if grid is None else on_samples(grid.areas)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Names, Tally, as_text, coordinates_on
 from xocluster.errors import InputError
-from xocluster.geometry import find_grid, vertical_dim
+from xocluster.geometry import find_stacked_grid, vertical_dim
 from xocluster.parallel import computed, elementwise, streamed
 from xocluster.results import (
     NOISE,
@@ -169,10 +169,14 @@ def _cell_sizes(samples: Samples) -> tuple[xr.Variable, str, tuple]:
     """What each sample counts for, that measure's name, and its dimensions of space."""
     resolver = samples.resolver
     measured = None if resolver.optional(THETA) is None else THETA
-    if (grid := find_grid(resolver, measured)) is None:
+    grid, on_samples = find_stacked_grid(resolver, measured)
+    if grid is None:
         return xr.Variable((), 1.0), "number", ()
-    level = vertical_dim(resolver, grid)
-    if level is None or samples.sizes[level] < 2:
-        return grid.areas, "area", grid.dims
-    measure = "volume" if grid.has_areas else "area"
-    return grid.areas * grid.thickness(level).fillna(0), measure, (*grid.dims, level)
+    level = vertical_dim(grid.resolver, grid)
+    if level is None or grid.resolver.layout.sizes[level] < 2:
+        return on_samples(grid.areas), "area", ()
+    volumes = on_samples(grid.areas * grid.thickness(level).fillna(0))
+    space = on_samples(
+        grid.areas * xr.Variable(level, [1] * grid.resolver.layout.sizes[level])
+    ).dims
+    return volumes, "volume" if grid.has_areas else "area", space
