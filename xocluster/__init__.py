@@ -14,6 +14,8 @@ kernels/    compiling, and the array code that methods share
 stats.py    standard errors, 95% limits and resampling
 options.py  `set_options`, and the checks of every call's options
 errors.py   what is raised and warned of
+
+Above the methods stand the synthetic ``samples``, and the ``demo``.
 """
 
 from xocluster import otse, r14c, samples, signature, staircase, watermass

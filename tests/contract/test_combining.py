@@ -1,5 +1,7 @@
 """Results that are subtracted or joined give the right numbers, or are refused."""
 
+import warnings
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -58,3 +60,15 @@ def test_labels_joined_the_other_way_round_are_realigned_or_refused(method, ds, 
     except xoc.InputError:
         return
     xr.testing.assert_allclose(table, method.on(ds).summary(labels))
+
+
+def test_an_unread_dask_variable_changes_no_result_or_warning(method, ds, labels):
+    ds, dim = ds.copy(deep=True), labels.dims[-1]
+    ds[method.measured[0]][{dim: slice(None, None, 4)}] = 1e5
+    beside = ds.assign(other=xr.Variable("other_dim", [1.0, 2.0]).chunk())
+    for call in method.lazy.values():
+        with warnings.catch_warnings(record=True, action="always") as eager:
+            expected = call(ds)
+        with warnings.catch_warnings(record=True, action="always") as mixed:
+            xr.testing.assert_allclose(call(beside), expected)
+        assert [str(w.message) for w in mixed] == [str(w.message) for w in eager]

@@ -4,7 +4,7 @@ import xarray as xr
 
 import xocluster as xoc
 
-from helpers import as_flat, as_ragged, lossy, no_computing, shuffled
+from helpers import as_flat, as_ragged, lossy, no_computing, reloaded, shuffled
 
 
 @pytest.fixture(scope="module")
@@ -123,3 +123,15 @@ def test_what_would_exhaust_memory_is_refused_at_once(argo):
     many = argo.isel(profile=0, drop=True).chunk().expand_dims(profile=2_000_000)
     with no_computing(), pytest.raises(xoc.InputError, match=r"18 GB.*dask cluster"):
         many.signature.fit(order=6)
+
+
+def test_features_align_by_their_terms(tmp_path):
+    floats = xoc.samples.profiles(n_profiles=20, n_levels=40)
+    variables = ["practical_salinity", "conservative_temperature"]
+    one, other = (
+        floats.signature.features(variables=order, basis="levels")
+        for order in (variables, variables[::-1])
+    )
+    difference = one - reloaded(other, tmp_path)
+    assert difference.sizes == one.sizes
+    assert abs(difference).max() == 0

@@ -66,6 +66,7 @@ from xocluster.cf.units import (
     split_heading,
 )
 from xocluster.cf.variables import (
+    AS_CHARACTERS,
     PLACE_PREFIX,
     as_text,
     attribute,

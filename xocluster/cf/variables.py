@@ -10,6 +10,9 @@ import xarray as xr
 
 from xocluster.parallel import elementwise
 
+# The encoding of an index of names. CF's coordinate variables are numbers, but an array
+# of characters is one of its labels, and xarray still reloads that as an index.
+AS_CHARACTERS = {"dtype": "S1"}
 PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
 # CF's two attributes for the ends of cells, and Ferret's.
 BOUNDS_ATTRIBUTES = ("bounds", "climatology", "edges")
@@ -173,4 +176,6 @@ def _as_index(variable: xr.Variable) -> xr.Variable:
     carried.encoding = {k: variable.encoding[k] for k in kept if k in variable.encoding}
     if "_FillValue" not in variable.attrs:
         carried.encoding["_FillValue"] = None
+    if variable.encoding.get("dtype") == AS_CHARACTERS["dtype"]:
+        carried.encoding = dict(AS_CHARACTERS)
     return carried

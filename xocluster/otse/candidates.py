@@ -24,7 +24,7 @@ from xocluster.otse.field import (
     read_field,
 )
 from xocluster.otse.options import Options
-from xocluster.parallel import Output, map_blocks, stays_lazy
+from xocluster.parallel import Output, map_blocks
 from xocluster.results import aligned, as_array, described, made_by, provenance
 
 ASPECT = 1000  # Horizontal differences are scaled to this many times `spacing`.
@@ -68,7 +68,7 @@ class Contrast(NamedTuple):
 
 def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
     """The index on the caller's samples."""
-    field = read_field(ds, options, names, count_losses=not stays_lazy())
+    field = read_field(ds, options, names, count_losses="unless lazy")
     options = with_stencil(options, field).without_arrays()
     work = partial(_restored_index, options)
     index = field.map(work, [field.values], Output(field.sizes, np.float32))
@@ -80,7 +80,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
 
 def threshold(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
     """The threshold, on those of the caller's dimensions that it varies along."""
-    field = read_field(ds, options, names, count_losses=not stays_lazy())
+    field = read_field(ds, options, names, count_losses="unless lazy")
     options = with_stencil(options, field)
     field.report_left_out()
     values = threshold_of(field, options)

@@ -26,7 +26,6 @@ from xocluster.parallel import (
     computed,
     is_lazy,
     require_memory,
-    stays_lazy,
 )
 from xocluster.results import (
     GIVEN,
@@ -54,7 +53,7 @@ SCORES = {
 
 def cluster(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataArray:
     """Label each step's structures, by falling volume."""
-    field = read_field(ds, options, names, count_losses=not stays_lazy())
+    field = read_field(ds, options, names, count_losses="unless lazy")
     options = with_stencil(options, field)
     _require_room_for_pairs(field.footprint, options.eps)
     least = threshold_or_floor(field, options)
@@ -88,7 +87,7 @@ def sweep(
 ) -> xr.Dataset:
     """Score every pair of `eps` and `min_points`, at each step."""
     # In dask, the values of eps are spread over the workers.
-    field = read_field(ds, options, names, count_losses=True).chunked()
+    field = read_field(ds, options, names, count_losses="always").chunked()
     options = with_stencil(options, field)
     field.report_left_out()
     _require_room_for_pairs(field.footprint, max(eps.values))
@@ -244,7 +243,7 @@ def take_structures(
         variable.attrs = {}
     if variable is not None:
         options = replace(options, variable=name_if_held(ds, variable))
-    field = read_field(ds, options, source.names, count_losses=False)
+    field = read_field(ds, options, source.names, count_losses="never")
     on_field = field.of_samples(source.on(field.ds, field.sample_sizes), NOT_ANALYSED)
     on_field = on_field.set_dims(dict(field.values.sizes))
     return Structures(field, on_field, source, options, has_values)

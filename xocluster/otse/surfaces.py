@@ -108,7 +108,7 @@ def thermocline(
     """The thermocline of each column of a grid, or of each profile."""
     if options.scales or grid_of(read_clustered(ds, "temperature", names)):
         reading = Options(scales=options.scales)
-        field = read_field(ds, reading, names, count_losses=not stays_lazy())
+        field = read_field(ds, reading, names, count_losses="unless lazy")
         field.report_left_out()
         maps, attrs = thermocline_maps(field, options), _attrs(options, field.names)
         return _on_columns(field, maps, "Thermocline", attrs)

@@ -79,7 +79,11 @@ def binned(
     north, east = places(np.array(centres))
     coords = {
         AGE: age_coordinate(nodes),
-        "record": described("site", np.array(titles), "record", ""),
+        # The names are also the index of `site`, so that two results align by them.
+        **{
+            key: described("site", np.array(titles), "record", "")
+            for key in ("record", "site")
+        },
         **quantity("latitude", "site", north),
         **quantity("longitude", "site", east),
     }

@@ -39,9 +39,11 @@ from xocluster.results.tables import (
     as_array,
     as_dataset,
     described,
+    name_coordinates,
     on_samples,
     selectable,
     sweep_table,
     take_table,
+    text_variable,
     with_limits,
 )

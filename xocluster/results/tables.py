@@ -1,12 +1,13 @@
 """Results as CF: described variables, on the caller's coordinates or their own."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from xocluster.cf import (
+    AS_CHARACTERS,
     bounds_of,
     coordinates_on,
     with_whole_stacks,
@@ -39,6 +40,21 @@ def with_limits(
         meaning = f"{side} {CONFIDENCE:.0%} limit of the {long_name}"
         variables[f"{name}_{side}"] = described(dims, limit, meaning, units)
     return variables
+
+
+def text_variable(dim: str, texts: Sequence[str], long_name: str) -> xr.Variable:
+    """A coordinate of names."""
+    return xr.Variable(dim, np.array(texts, dtype=str), {"long_name": long_name})
+
+
+def name_coordinates(
+    names: Sequence[str], coordinate: str, dim: str
+) -> dict[Any, xr.Variable]:
+    """The names as `coordinate`, and again as the index that aligns `dim`."""
+    long_name = coordinate.replace("_", " ")
+    coords = {key: text_variable(dim, names, long_name) for key in (coordinate, dim)}
+    coords[dim].encoding = dict(AS_CHARACTERS)
+    return coords
 
 
 def on_samples(
@@ -76,9 +92,7 @@ def as_dataset(
         if "_FillValue" not in variable.attrs:
             variable.encoding["_FillValue"] = None
         if index.inferred_type == "string":
-            # CF's coordinate variables are numbers. Written as characters, names are
-            # one of its labels instead, and xarray still reloads them as an index.
-            variable.encoding = {"dtype": "S1"}
+            variable.encoding = dict(AS_CHARACTERS)
     texts = [name for name, coord in result.coords.items() if coord.dtype.kind == "U"]
     return selectable(result, texts)
 

@@ -22,7 +22,7 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry import GAP_GROWTH, RESULT, SURFACE_GAP, Columns
 from xocluster.parallel import is_lazy, reduced, require_memory, stays_lazy
-from xocluster.results import provenance, selectable
+from xocluster.results import name_coordinates, provenance, selectable
 from xocluster.signature.kernels.lie import log_signatures
 from xocluster.signature.options import Basis, Options
 
@@ -46,7 +46,8 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
     if not stays_lazy():
         require_room(columns, options, "chunk the Dataset, so that they stay lazy")
     # Features on levels are named by their pressures, so they need the range now.
-    may_wait = stays_lazy() and not columns.is_table and options.basis != "levels"
+    is_unread = stays_lazy() and columns.source.is_lazy and not columns.is_table
+    may_wait = is_unread and options.basis != "levels"
     if options.pressure_range is None and not may_wait:
         columns.hold()
         options = with_range(options, extents_of(columns, options).values)
@@ -61,7 +62,9 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
     }
     result = xr.DataArray(
         rows.data[..., HEAD:],
-        columns.coords | {"term": options.term_coordinate(), "verdict": verdict},
+        columns.coords
+        | name_coordinates(options.terms(), "term", "feature")
+        | {"verdict": verdict},
         (*columns.sizes, "feature"),
         "features",
         {"long_name": f"features of each profile, in the {options.basis} basis"}

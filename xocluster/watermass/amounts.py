@@ -26,9 +26,14 @@ from xocluster.parallel import (
     stays_lazy,
     streamed,
 )
-from xocluster.results import described, on_samples, provenance, with_limits
+from xocluster.results import (
+    described,
+    on_samples,
+    provenance,
+    with_limits,
+)
 from xocluster.stats import Estimate
-from xocluster.watermass.by_name import GivenFractions, masses_of, name_coordinates
+from xocluster.watermass.by_name import GivenFractions, mass_coordinates, masses_of
 from xocluster.watermass.features import THETA
 from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
 
@@ -77,7 +82,7 @@ def inventory(
             missed.dims, missed.data, "volume that counts for no mass", "m3"
         )
     attrs = provenance(water_masses=fractions.masses, names=resolver.used)
-    coords = name_coordinates(fractions.masses)
+    coords = mass_coordinates(fractions.masses)
     result = on_samples(ds, table, "Water-mass inventory", attrs, coords)
     if stays_lazy():
         return result
@@ -147,7 +152,7 @@ def trend(result: Any, names: Names | None) -> xr.Dataset:
     n_seasonal = terms.shape[1] - 2
     attrs = provenance(of=str(array.name), n_seasonal_terms=n_seasonal, names=names)
     masses = masses_of(array) if "source" in dims else []
-    coords = name_coordinates(masses) if masses else {}
+    coords = mass_coordinates(masses) if masses else {}
     return on_samples(holder, table, "Water-mass trends", attrs, coords)
 
 

@@ -15,24 +15,16 @@ import xarray as xr
 from xocluster.cf import Names, as_text, attribute, map_text
 from xocluster.errors import InputError
 from xocluster.parallel import streamed
-from xocluster.results import aligned, parameters_of, remembered_names
+from xocluster.results import aligned, name_coordinates, parameters_of, remembered_names
 from xocluster.watermass.options import METHOD
 
 # The scalar coordinate of labels that lists the masses as they are numbered.
 MASS_ORDER = "water_mass_order"
 
 
-def text_variable(dim: str, texts: Sequence[str], long_name: str) -> xr.Variable:
-    """A coordinate of names."""
-    return xr.Variable(dim, np.array(texts, dtype=str), {"long_name": long_name})
-
-
-def name_coordinates(
-    names: Sequence[str], coordinate: str = "water_mass", dim: str = "source"
-) -> dict[Any, xr.Variable]:
-    """The names as `coordinate`, and again as the index that aligns `dim`."""
-    long_name = coordinate.replace("_", " ")
-    return {key: text_variable(dim, names, long_name) for key in (coordinate, dim)}
+def mass_coordinates(masses: Sequence[str]) -> dict[Any, xr.Variable]:
+    """The names of the water masses, along `source`."""
+    return name_coordinates(masses, "water_mass", "source")
 
 
 def flag_meanings(names: Iterable[str]) -> str:

@@ -22,7 +22,7 @@ from xocluster.results import (
     with_limits,
 )
 from xocluster.stats import Estimate
-from xocluster.watermass.by_name import GivenFractions, name_coordinates
+from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import SampleGroups
 from xocluster.watermass.omp.end_members import TEMPERATURES
 from xocluster.watermass.omp.fractions import Job, job_that_made
@@ -167,7 +167,7 @@ def change(
         "early": described(dims, early, "early fraction"),
         "late": described(dims, late, "late fraction"),
     }
-    coords = name_coordinates(masses) | {
+    coords = mass_coordinates(masses) | {
         name: xr.Variable(name, values, QUANTITIES[name].attrs)
         for name, values in (
             ("depth", sections.depths),

@@ -21,12 +21,12 @@ from xocluster.results import (
     make_labels,
     provenance,
     take_labels,
+    text_variable,
 )
 from xocluster.watermass.by_name import (
     MASS_ORDER,
     GivenFractions,
     flag_meanings,
-    text_variable,
 )
 from xocluster.watermass.features import SALINITY, THETA, Samples
 from xocluster.watermass.options import METHOD

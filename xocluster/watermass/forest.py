@@ -19,12 +19,13 @@ from xocluster.results import (
     described,
     make_model,
     model_arrays,
+    name_coordinates,
     on_samples,
     parameters_of,
     provenance,
     selectable,
 )
-from xocluster.watermass.by_name import GivenFractions, name_coordinates
+from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import PerSample, SampleGroups, Samples, finished
 from xocluster.watermass.options import MOST_DEPTH, Options
 
@@ -154,7 +155,7 @@ def predict(
         ensemble,
     )
     attrs = provenance(parameters, extrapolate=extrapolate, names=samples.names)
-    coords = name_coordinates(masses)
+    coords = mass_coordinates(masses)
     result = on_samples(ds, results, "Predicted water-mass fractions", attrs, coords)
     return finished(
         ds,
@@ -323,7 +324,7 @@ def fit(
         "feature_max": greatest,
         "r2": np.array([score for _, score in by_fold]),
     }
-    coords = name_coordinates(fractions.masses)
+    coords = mass_coordinates(fractions.masses)
     coords["term"] = xr.Variable("feature", terms, {"long_name": "name of the feature"})
     attrs = {"n_samples": n} | provenance(
         options,
@@ -397,7 +398,7 @@ def validate(
         "n_samples": described("group", counts.astype(np.int32), "samples"),
     }
     coords = (
-        name_coordinates(fractions.masses)
+        mass_coordinates(fractions.masses)
         | name_coordinates(options.predictors, "predictor", "feature")
         | groups.coordinates(codes)
     )

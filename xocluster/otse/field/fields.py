@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -226,12 +226,16 @@ def grid_of(variable: ClusteredVariable) -> Grid | None:
     return find_grid(resolver, measured) or find_plane(resolver, measured)
 
 
+# When to count the samples that are lost. On dask input that takes a pass for itself.
+Counting = Literal["never", "unless lazy", "always"]
+
+
 def read_field(
-    ds: xr.Dataset, options: Options, names: Names | None, *, count_losses: bool
+    ds: xr.Dataset, options: Options, names: Names | None, *, count_losses: Counting
 ) -> Field:
     """The Dataset's grid, or with `scales` its scattered profiles.
 
-    A grid is in memory unless the call stays lazy. Counting its losses reads it.
+    A grid is in memory unless the call stays lazy.
     """
     if "threshold" in ds.coords:  # It is from saved labels, and would hide a result.
         ds = ds.drop_vars("threshold")
@@ -252,10 +256,12 @@ def read_field(
 
 
 def _grid_field(
-    ds: xr.Dataset, variable: ClusteredVariable, grid: Grid, count_losses: bool
+    ds: xr.Dataset, variable: ClusteredVariable, grid: Grid, count_losses: Counting
 ) -> Field:
     resolver, tally = variable.resolver, None
-    losses = resolver.losses(variable.values) if count_losses else None
+    is_unread = stays_lazy() and is_lazy(variable.values)
+    is_counted = count_losses == "always" or (count_losses != "never" and not is_unread)
+    losses = resolver.losses(variable.values) if is_counted else None
     sizes, level = resolver.layout.sizes, vertical_dim(resolver, grid)
     stamps = {"north": grid.north, "east": grid.east}
     if (time := resolver.optional("time")) is not None:

@@ -15,8 +15,8 @@ import xarray as xr
 from xocluster.cf import QUANTITIES, Resolver, as_text, attribute, name_and_units
 from xocluster.errors import InputError
 from xocluster.io import read_cells
-from xocluster.results import as_dataset, described
-from xocluster.watermass.by_name import name_coordinates, text_variable
+from xocluster.results import as_dataset, described, text_variable
+from xocluster.watermass.by_name import mass_coordinates
 from xocluster.watermass.features import (
     DENSITY,
     DENSITY_NAMES,
@@ -186,7 +186,7 @@ class EndMembers:
         rows = self.subtype_of_row
         if self.density is not None:
             rows = [f"{n} at {d}" for n, d in zip(rows, self.density, strict=True)]
-        coords = name_coordinates(self.mass_of_row)
+        coords = mass_coordinates(self.mass_of_row)
         coords["source"] = text_variable("source", rows, "end member")
         if self.has_subtypes:
             coords["subtype"] = text_variable("source", self.subtype_of_row, "subtype")

@@ -10,14 +10,15 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Names
 from xocluster.errors import InputError, MissingQuantityError, warn
-from xocluster.parallel import checked, stays_lazy
-from xocluster.results import aligned, on_samples, provenance
-from xocluster.watermass.by_name import (
-    GivenFractions,
-    flag_meanings,
+from xocluster.parallel import checked, is_lazy
+from xocluster.results import (
+    aligned,
     name_coordinates,
+    on_samples,
+    provenance,
     text_variable,
 )
+from xocluster.watermass.by_name import GivenFractions, flag_meanings, mass_coordinates
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
 from xocluster.watermass.omp.mixing_model import (
     MixingModel,
@@ -82,7 +83,7 @@ class Job:
         }
         block = partial(_on_rows, work, self.parameters["incomplete"])
         variables = self.samples.map(block, self.variables, outputs, sizes, mixing)
-        coords = name_coordinates(members.names)
+        coords = mass_coordinates(members.names)
         if "subtype_fraction" in outputs:
             coords |= name_coordinates(members.subtypes, "subtype", "part")
         if "residual" in outputs:
@@ -299,7 +300,7 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
             "flag_meanings": flag_meanings(map("+".join, mixing.mixtures)),
             "valid_min": np.int32(0),
         }
-    if not stays_lazy():
+    if not is_lazy(result.misfit.variable):
         counts, n_solved = result.n_tracers, int(result.misfit.count())
         lacking = (counts > 0) & (counts < len(job.mixing.tracers))
         result.attrs["n_incomplete"] = int(lacking.sum())
