@@ -17,6 +17,12 @@ def test_the_jackknife_of_a_mean_gives_students_limits():
     assert stats.p_value(values.mean(), error, 6) == pytest.approx(peer.pvalue)
 
 
+def test_margins_are_students_at_any_freedom():
+    freedom = np.r_[np.geomspace(1, 1e7, 200), np.inf]
+    expected = 3 * scipy.stats.t.ppf(0.975, freedom)
+    np.testing.assert_allclose(stats.margin(3, freedom), expected, rtol=1e-9)
+
+
 def test_limits_cover_the_truth_when_a_units_rows_share_their_error():
     random, units = np.random.default_rng(1), np.repeat(np.arange(6), 20)
     studies = random.normal(size=(6, 4000))[units] + random.normal(size=(120, 4000))

@@ -6,6 +6,7 @@ independent of one another, such as floats, stations or deployments.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,10 +35,19 @@ class Estimate(NamedTuple):
 
 
 def margin(error: ArrayLike, degrees_of_freedom: ArrayLike) -> np.ndarray:
-    """Half the width of the limits, from a standard error, by Student's t."""
+    """Half the width of the limits, by Student's t. The freedom must be 1 or more."""
+    return _quantile_by_inverse_freedom()(np.divide(1, degrees_of_freedom)) * error
+
+
+@cache
+def _quantile_by_inverse_freedom() -> Callable[[ArrayLike], np.ndarray]:
+    """A polynomial that is good to rounding, and far quicker than SciPy's search."""
     from scipy.special import stdtrit
 
-    return stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2) * error
+    def quantile(inverse_freedom: np.ndarray) -> np.ndarray:
+        return stdtrit(1 / inverse_freedom, (1 + CONFIDENCE) / 2)
+
+    return np.polynomial.Chebyshev.interpolate(quantile, 20, domain=(0, 1))
 
 
 def p_value(
