@@ -7,7 +7,7 @@ independent of one another, such as floats, stations or deployments.
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +40,7 @@ def margin(error: ArrayLike, degrees_of_freedom: ArrayLike) -> np.ndarray:
 
 
 @cache
-def _quantile_by_inverse_freedom() -> Callable[[ArrayLike], np.ndarray]:
+def _quantile_by_inverse_freedom() -> Callable[..., Any]:
     """A polynomial that is good to rounding, and far quicker than SciPy's search."""
     from scipy.special import stdtrit
 
