@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
 
 import xocluster as xoc
-from xocluster.r14c.kernels.clustering import kmedoids, searched, ward_linkage
+from xocluster.r14c.kernels.clustering import kmedoids, best_medoids, ward_linkage
 from xocluster.r14c.regions.cluster import require_ward_size
 
 from helpers import cf_errors, reloaded
@@ -54,7 +54,7 @@ def test_the_search_ends_where_rounding_makes_distances_differ_each_way():
     random = np.random.default_rng(0)
     rows = random.normal(size=(100, 2)) + 9 * (np.arange(100) % 3)[:, None]
     gaps = cdist(rows, rows) * random.uniform(1 - 1e-9, 1, (100, 100))
-    assert set(searched(gaps, np.ones(100), 3, 2, random) % 3) == {0, 1, 2}
+    assert set(best_medoids(gaps, np.ones(100), 3, 2, random) % 3) == {0, 1, 2}
 
 
 @given(seeds, st.integers(2, 300), st.integers(1, 6))

@@ -143,12 +143,12 @@ def kmedoids(rows: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.nda
     for _ in range(N_SAMPLES):
         sample = np.sort(random.choice(len(rows), size, replace=False))
         matrix = distances(rows[sample], rows[sample])
-        trials.append(sample[searched(matrix, weights[sample], k, STARTS, random)])
+        trials.append(sample[best_medoids(matrix, weights[sample], k, STARTS, random)])
     best = min(trials, key=lambda medoids: _loss(rows, weights, medoids))
     return _improved(rows, weights, best, np.concatenate(trials))
 
 
-def searched(
+def best_medoids(
     matrix: np.ndarray, weights: np.ndarray, k: int, n: int, random: np.random.Generator
 ) -> np.ndarray:
     """The best medoids that `n` swap searches find on a matrix of distances."""

@@ -338,10 +338,10 @@ def _kmedoids(
 
 
 def _kmedoids_of_records(distances: np.ndarray, k: int, seed: int) -> Partition:
-    from xocluster.r14c.kernels.clustering import N_SAMPLES, STARTS, searched
+    from xocluster.r14c.kernels.clustering import N_SAMPLES, STARTS, best_medoids
 
     weights, random = np.ones(len(distances)), np.random.default_rng(seed)
-    medoids = searched(distances, weights, k, N_SAMPLES * STARTS, random)
+    medoids = best_medoids(distances, weights, k, N_SAMPLES * STARTS, random)
     labels = distances[medoids].argmin(axis=0).astype(np.int32)
     labels[medoids] = np.arange(k)  # Two medoids may agree wherever they overlap.
     return Partition(labels, float(distances[medoids].min(axis=0).sum()))

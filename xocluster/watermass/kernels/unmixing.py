@@ -154,7 +154,7 @@ def _drop(w: Workspace, size: int, first: int) -> int:
 class Problem(NamedTuple):
     """What all the samples share, with a table for each class of density."""
 
-    members: np.ndarray  # on (table, subtype, tracer), less the table's mean
+    end_members: np.ndarray  # on (table, subtype, tracer), less the table's mean
     is_present: np.ndarray  # on (table, subtype)
     spreads: np.ndarray  # on (table, tracer): among the end members
     weights: np.ndarray  # on (table, tracer): of a residual in its own units
@@ -298,7 +298,7 @@ def _weigh(problem: Problem, inputs: Inputs, row: int, s: _Scratch) -> None:
     for k in range(len(s.weights)):
         s.weights[k] /= scale
         for i in range(n_types):
-            s.columns[k, i] = s.weights[k] * problem.members[table, i, k]
+            s.columns[k, i] = s.weights[k] * problem.end_members[table, i, k]
         for i in range(n_types, n):
             s.columns[k, i] = s.weights[k] * problem.ratios[i - n_types, k]
     for i in range(n):
@@ -340,7 +340,7 @@ def _measure(
     for k in range(len(s.weights)):
         residual = -inputs.tracers[row, k]
         for i in range(n_types):
-            residual += x[i] * problem.members[table, i, k]
+            residual += x[i] * problem.end_members[table, i, k]
         for i in range(n_types, len(x)):
             residual += x[i] * problem.ratios[i - n_types, k]
         answers.residual[row, k] = residual
