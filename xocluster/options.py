@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import islice
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import dask.config
 import dask.utils
@@ -115,6 +115,27 @@ positive_number = _ranged("a number above 0", lambda number: number > 0)
 non_negative_number = _ranged("a number from 0 up", lambda number: number >= 0)
 
 
+def bounded(
+    check: Check,
+    *,
+    least: float = -math.inf,
+    most: float = math.inf,
+    units: str = "",
+    hint: str = "",
+) -> Check:
+    """A check of a number that must also lie from `least` to `most`."""
+    span = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+    span = f"at most {most:g}" if least == -math.inf else span
+    span = f"in {units}, {span}" if units else span
+
+    def check_bounds(name: str, value: Any) -> float:
+        if not least <= (number := check(name, value)) <= most:
+            raise InputError(f"{name} must be {span}, not {value!r}. {hint}".strip())
+        return number
+
+    return check_bounds
+
+
 def interval(name: str, value: Any) -> tuple[float, float]:
     """Check that an option is a finite pair, the lower first."""
     ends = [_number(end) for end in value] if np.iterable(value) else []
@@ -131,6 +152,11 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
         listed = ", ".join(map(repr, choices))
         raise InputError(f"{name} must be one of {listed}, not {value!r}.")
     return value
+
+
+def choice(literal: Any) -> Check:
+    """A check that an option is among the values of a `Literal`."""
+    return partial(one_of, choices=get_args(literal))
 
 
 def flag(name: str, value: Any) -> bool:
@@ -181,10 +207,10 @@ def random_seed(name: str, value: Any) -> int:
     return whole_number(name, value, least=0, most=2**32 - 1)
 
 
-def or_none(check: Callable[..., Any], **limits: Any) -> Check:
+def or_none(check: Check) -> Check:
     """A check that lets None pass."""
     return lambda name, value: (
-        None if value is None else check(f"{name}, unless None,", value, **limits)
+        None if value is None else check(f"{name}, unless None,", value)
     )
 
 
@@ -212,10 +238,10 @@ class CheckedOptions:
                 object.__setattr__(self, entry.name, checked)
 
     @classmethod
-    def among(cls, parameters: Mapping[str, Any]) -> Self:
-        """The options that a result records, with defaults for the rest."""
+    def among(cls, parameters: Mapping[str, Any], **replaced: Any) -> Self:
+        """The options that a call was passed or a result records; else the defaults."""
         known = {entry.name for entry in fields(cls)}
-        return cls(**{k: v for k, v in parameters.items() if k in known})
+        return cls(**{k: v for k, v in parameters.items() if k in known} | replaced)
 
     @classmethod
     def sweeping(cls, name: str, values: Any) -> Swept:

@@ -10,6 +10,7 @@ from xocluster.otse import candidates, measures, plots, structures, surfaces
 from xocluster.otse.field import name_if_held
 from xocluster.otse.options import (
     METHOD,
+    SWEPT_EPS,
     MeasureOptions,
     Options,
     PlotKind,
@@ -21,7 +22,7 @@ from xocluster.otse.options import (
     ThresholdRule,
 )
 from xocluster.otse.structures import take_structures
-from xocluster.results import Accessor
+from xocluster.results import Accessor, passed_options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,10 +39,11 @@ class OtseAccessor(Accessor):
     ``variable`` that was clustered, which must be passed again if it was a DataArray.
     """
 
-    def _options(self, arguments: dict[str, Any]) -> Options:
-        """The options among a call's arguments, checked."""
-        variable = name_if_held(self._ds, arguments["variable"])
-        return Options.among(arguments | {"variable": variable})
+    def _options(self, **replaced: Any) -> Options:
+        """The call's options, with a variable that the Dataset holds as its name."""
+        passed = passed_options()
+        variable = name_if_held(self._ds, passed.get("variable", Options.variable))
+        return Options.among(passed, variable=variable, **replaced)
 
     @METHOD.call
     def features(
@@ -92,7 +94,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.features().dims
         ('depth', 'latitude', 'longitude')
         """
-        return candidates.features(self._ds, self._options(locals()), names)
+        return candidates.features(self._ds, self._options(), names)
 
     @METHOD.call
     def threshold(
@@ -164,7 +166,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.threshold().dims
         ('latitude', 'longitude')
         """
-        return candidates.threshold(self._ds, self._options(locals()), names)
+        return candidates.threshold(self._ds, self._options(), names)
 
     @METHOD.call
     def cluster(
@@ -250,13 +252,13 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.cluster().attrs["n_clusters"]
         2
         """
-        return structures.cluster(self._ds, self._options(locals()), names)
+        return structures.cluster(self._ds, self._options(), names)
 
     @METHOD.call
     def sweep(
         self,
         *,
-        eps: Iterable[float] | float = (2, 3, 4, 5),
+        eps: Iterable[float] | float = SWEPT_EPS,
         min_points: Iterable[int] | int = Options.min_points,
         variable: str | xr.DataArray = Options.variable,
         threshold: ThresholdRule | float | xr.DataArray | None = None,
@@ -322,8 +324,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.sweep(eps=[2, 3]).n_clusters.values.tolist()
         [2, 2]
         """
-        unswept = {"eps": Options.eps, "min_points": Options.min_points}
-        options = self._options(locals() | unswept)
+        options = self._options(eps=Options.eps, min_points=Options.min_points)
         radii = Options.sweeping("eps", eps)
         counts = Options.sweeping("min_points", min_points)
         return structures.sweep(self._ds, options, radii, counts, names)
@@ -374,7 +375,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.surfaces("true_structure").thickness.dims
         ('latitude', 'longitude')
         """
-        options = MeasureOptions(cluster, layer)
+        options = MeasureOptions.among(passed_options())
         labelled = take_structures(self._ds, labels, names, variable)
         return surfaces.surfaces(labelled, options)
 
@@ -462,7 +463,7 @@ class OtseAccessor(Accessor):
         >>> sea.otse.track("true_structure").sizes["cluster"]
         2
         """
-        options = MeasureOptions(min_overlap=min_overlap)
+        options = MeasureOptions.among(passed_options())
         return measures.track(take_structures(self._ds, labels, names), options)
 
     @METHOD.call
@@ -509,7 +510,7 @@ class OtseAccessor(Accessor):
         >>> list(xoc.samples.thermocline().otse.thermocline())
         ['top', 'bottom', 'thickness', 'core_depth']
         """
-        options = ThermoclineOptions(method, gradient, scales)
+        options = ThermoclineOptions.among(passed_options())
         return surfaces.thermocline(self._ds, options, names)
 
     @METHOD.call
@@ -576,7 +577,7 @@ class OtseAccessor(Accessor):
         >>> xoc.samples.thermocline().otse.plot("true_structure").get_ylabel()
         'Depth (m)'
         """
-        options = StructurePlotOptions(kind, cluster, latitude, longitude, depth)
+        options = StructurePlotOptions.among(passed_options(), kind=kind)
         if kind == "sweep":
             return plots.plot_sweep(labels, ax)
         labelled = take_structures(self._ds, labels, names, variable)

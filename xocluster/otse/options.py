@@ -12,6 +12,8 @@ from xocluster.errors import InputError
 from xocluster.options import (
     Check,
     CheckedOptions,
+    bounded,
+    choice,
     finite_number,
     flag,
     non_negative_number,
@@ -51,22 +53,7 @@ MOST_EPS = 10  # cells
 MOST_STEP = 100  # cells
 MOST_REGIONS = 20  # along each side
 MOST_COUNTED = 10**9  # cells or structures, so that a count fits 32 bits
-SHORTEST = 1e-6  # m or km, of a spacing or a scale
-LONGEST = 1e9  # likewise
-
-
-def _length(name: str, value: Any) -> float:
-    if not SHORTEST <= (length := positive_number(name, value)) <= LONGEST:
-        raise InputError(
-            f"{name} must be from {SHORTEST:g} to {LONGEST:g}, not {value!r}."
-        )
-    return length
-
-
-def _share(name: str, value: Any) -> float:
-    if (share := positive_number(name, value)) > 1:
-        raise InputError(f"{name} is a share, and must be at most 1, not {value!r}.")
-    return share
+SWEPT_EPS = (2, 3, 4, 5)  # cells; the radii that `sweep` tries
 
 
 def _pair(name: str, value: Any, *, form: str, check: Check) -> tuple:
@@ -75,6 +62,15 @@ def _pair(name: str, value: Any, *, form: str, check: Check) -> tuple:
     return tuple(check(f"Each of {name}", number) for number in value)
 
 
+_length = bounded(positive_number, least=1e-6, most=1e9)  # m or km
+_share = bounded(positive_number, most=1, hint="It is a share.")
+_eps = bounded(
+    positive_number,
+    least=1,
+    most=MOST_EPS,
+    units="cells",
+    hint="To reach farther, coarsen the grid, or raise scattered profiles' scales.",
+)
 _count = partial(whole_number, least=1, most=MOST_COUNTED)
 _n_regions = partial(whole_number, least=1, most=MOST_REGIONS)
 _regions = partial(_pair, form="(rows, columns), as (2, 2)", check=_n_regions)
@@ -97,29 +93,19 @@ def _variable(name: str, value: Any) -> Any:
     return value
 
 
-def _eps(name: str, value: Any) -> float:
-    if not 1 <= (eps := positive_number(name, value)) <= MOST_EPS:
-        raise InputError(
-            f"eps is in cells and must be from 1 to {MOST_EPS}, not {value!r}. To "
-            "reach farther, coarsen the grid, or raise the scales of scattered "
-            "profiles."
-        )
-    return eps
-
-
 @dataclass(frozen=True)
 class Options(CheckedOptions):
     """Those of `cluster`, of which `features`, `threshold` and `sweep` take part."""
 
     variable: str | xr.DataArray = option("temperature", _variable)
-    stencil: Stencil | None = option(None, one_of, choices=get_args(Stencil))
+    stencil: Stencil | None = option(None, choice(Stencil))
     step: int = option(1, whole_number, least=1, most=MOST_STEP)
     spacing: float | None = option(10.0, or_none(_length))  # m
     scales: tuple[float, float] | None = option(None, _scales)
     threshold: ThresholdRule | float | xr.DataArray | None = option(None, _threshold)
     floor: float | None = option(None, non_negative_number)
     regions: tuple[int, int] = option((1, 1), _regions)
-    sign: Sign = option("both", one_of, choices=get_args(Sign))
+    sign: Sign = option("both", choice(Sign))
     pool: bool | None = option(None, flag)
     eps: float = option(2, _eps)
     min_points: int = option(10, _count)
@@ -169,7 +155,7 @@ class MeasureOptions(CheckedOptions):
     """Those of `surfaces` and `track`."""
 
     cluster: int = option(0, _count, least=0)
-    layer: int | None = option(None, or_none(whole_number, least=-1000, most=1000))
+    layer: int | None = option(None, whole_number, least=-1000, most=1000)
     min_overlap: float = option(0.2, _share)  # of the smaller one's volume
 
 
@@ -177,9 +163,7 @@ class MeasureOptions(CheckedOptions):
 class ThermoclineOptions(CheckedOptions):
     """Those of `thermocline`."""
 
-    method: ThermoclineMethod = option(
-        "gradient", one_of, choices=get_args(ThermoclineMethod)
-    )
+    method: ThermoclineMethod = option("gradient", choice(ThermoclineMethod))
     gradient: float = option(0.05, positive_number)  # K/m
     scales: tuple[float, float] | None = option(None, _scales)
 
@@ -188,7 +172,7 @@ class ThermoclineOptions(CheckedOptions):
 class StructurePlotOptions(CheckedOptions):
     """Those of `plot`: what to draw, and where to cut the field."""
 
-    kind: PlotKind | None = option(None, or_none(one_of, choices=get_args(PlotKind)))
+    kind: PlotKind | None = option(None, or_none(choice(PlotKind)))
     cluster: int = option(0, _count, least=0)
     latitude: float | None = option(None, finite_number)
     longitude: float | None = option(None, finite_number)

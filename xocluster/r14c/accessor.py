@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from types import EllipsisType
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from xocluster.cf import Names
 from xocluster.errors import InputError
-from xocluster.options import one_of, or_none, positive_number
 from xocluster.r14c import plots
 from xocluster.r14c.ages import reservoir_age
 from xocluster.r14c.curves import curves
@@ -30,7 +29,7 @@ from xocluster.r14c.options import (
 from xocluster.r14c.records import binned
 from xocluster.r14c.regions import cluster, features, summary
 from xocluster.r14c.series import find_field
-from xocluster.results import Accessor
+from xocluster.results import Accessor, passed_options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,7 +92,7 @@ class R14cAccessor(Accessor):
         >>> round(float(xr.Dataset({"d14c": -50.0}).r14c.reservoir_age(atmosphere=0)))
         424
         """
-        options = ReservoirAgeOptions(mean_life, standard_ratio, fractionated)
+        options = ReservoirAgeOptions.among(passed_options())
         return reservoir_age(self._ds, atmosphere, options, names)
 
     @METHOD.call
@@ -149,7 +148,7 @@ class R14cAccessor(Accessor):
         >>> core.r14c.binned(time_range=(5000, 6500), min_count=2).reservoir_age.values
         array([[400., 500., 600.,  nan]])
         """
-        options = BinningOptions(time_range, step, min_count, max_gap)
+        options = BinningOptions.among(passed_options())
         return binned(self._ds, records, atmosphere, options, names)
 
     @METHOD.call
@@ -185,7 +184,7 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.features(normalize="shape").dims
         ('calendar_age', 'latitude', 'longitude')
         """
-        options = Options(normalize=normalize, depth_range=depth_range, max_gap=max_gap)
+        options = Options.among(passed_options())
         return features.features(find_field(self._ds, options, names), options)
 
     @METHOD.call
@@ -254,16 +253,7 @@ class R14cAccessor(Accessor):
         >>> run.r14c.cluster(within=shape).attrs["n_clusters"]
         12
         """
-        options = Options(
-            n_clusters=n_clusters,
-            method=method,
-            normalize=normalize,
-            weights=weights,
-            connected=connected,
-            depth_range=depth_range,
-            max_gap=max_gap,
-            seed=seed,
-        )
+        options = Options.among(passed_options())
         return cluster.cluster(find_field(self._ds, options, names), options, within)
 
     @METHOD.call
@@ -317,14 +307,7 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.sweep(normalize="shape").attrs["elbow"]
         4
         """
-        options = Options(
-            method=method,
-            normalize=normalize,
-            weights=weights,
-            depth_range=depth_range,
-            max_gap=max_gap,
-            seed=seed,
-        )
+        options = Options.among(passed_options(), n_clusters=None)
         counts = Options.sweeping("n_clusters", n_clusters)
         return cluster.sweep(find_field(self._ds, options, names), options, counts)
 
@@ -371,12 +354,7 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.linkage().linkage.shape[1]
         4
         """
-        options = Options(
-            normalize=normalize,
-            weights=weights,
-            depth_range=depth_range,
-            max_gap=max_gap,
-        )
+        options = Options.among(passed_options())
         return cluster.linkage(find_field(self._ds, options, names), options)
 
     @METHOD.call
@@ -466,7 +444,7 @@ class R14cAccessor(Accessor):
         latitude: ArrayLike,
         longitude: ArrayLike,
         *,
-        max_distance: float | None = None,
+        max_distance: float | None = Options.max_distance,
         names: Names | None = None,
     ) -> xr.Dataset:
         """The region of one site or many, from the nearest cell that was analysed.
@@ -499,7 +477,7 @@ class R14cAccessor(Accessor):
         >>> int(xoc.samples.reservoir_ages().r14c.locate("true_region", -60, 10).region)
         0
         """
-        reach = or_none(positive_number)("max_distance", max_distance)
+        reach = Options.among(passed_options()).max_distance
         regions = summary.join_labels(self._ds, labels, names)
         return summary.locate(regions, latitude, longitude, reach)
 
@@ -512,7 +490,7 @@ class R14cAccessor(Accessor):
         atmosphere: Curve,
         series: CentralSeries = CurveOptions.series,
         mean_life: float | None = CurveOptions.mean_life,
-        extra_error: float | xr.DataArray = 0,
+        extra_error: float | xr.DataArray = CurveOptions.extra_error,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -561,7 +539,7 @@ class R14cAccessor(Accessor):
         >>> float(run.r14c.curve("true_region", 0, atmosphere=air).calendar_age.min())
         10000.0
         """
-        options = CurveOptions(series, mean_life)
+        options = CurveOptions.among(passed_options())
         if labels is None:
             if cluster is not ... and cluster is not None:
                 raise InputError("A region's curve needs the labels from cluster().")
@@ -570,7 +548,7 @@ class R14cAccessor(Accessor):
             raise InputError("Give cluster: a region's number, or None for the globe.")
         else:
             regions = summary.join_labels(self._ds, labels, names)
-        return curves(regions, cluster, atmosphere, options, extra_error)
+        return curves(regions, cluster, atmosphere, options)
 
     @METHOD.call
     def plot(
@@ -621,5 +599,4 @@ class R14cAccessor(Accessor):
         >>> xoc.samples.reservoir_ages().r14c.plot("true_region", "series").get_ylabel()
         'Reservoir age (years)'
         """
-        one_of("kind", kind, get_args(PlotKind))
         return plots.plot(self._ds, labels, kind, ax, other, curve, names)

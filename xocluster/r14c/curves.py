@@ -68,7 +68,6 @@ def curves(
     cluster: Any,
     atmosphere: Any,
     options: CurveOptions,
-    extra_error: float | xr.DataArray,
 ) -> xr.Dataset:
     """The curve of one region or of several; of all the cells if `cluster` is None."""
     air, field = checked_atmosphere(atmosphere), regions.field
@@ -94,7 +93,7 @@ def curves(
         age, total = damped.marine_ages(known, scale * central[row, steps], kind, nodes)
         total += np.interp(nodes, known, scale**2 * variance[row, steps])
         total += np.interp(nodes, air[AGE], air.error) ** 2
-        total += _extra_error(extra_error, nodes) ** 2
+        total += _extra_error(options.extra_error, nodes) ** 2
         curve = make_curve(np.column_stack([nodes, age, total**0.5]), title, {})
         if constant_part is not None:
             part = np.interp(nodes, known, scale**2 * constant_part[row, steps])
@@ -110,7 +109,6 @@ def curves(
         series=series,
         mean_life=mean_life,
         steps=kind,
-        extra_error=float(extra_error) if np.ndim(extra_error) == 0 else GIVEN,
     )
     comment = f"On the atmosphere of: {air.title}\n{air.attrs.get('comment', '')}"
     attrs["comment"] = comment.strip()

@@ -6,16 +6,17 @@ The public calls' docstrings describe each option.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from xocluster.errors import InputError
 from xocluster.io import MEAN_LIFE
 from xocluster.options import (
     CheckedOptions,
+    bounded,
+    choice,
     flag,
     interval,
     non_negative_number,
-    one_of,
     option,
     or_none,
     positive_number,
@@ -53,34 +54,26 @@ PlotKind = Literal[
 ]
 
 ELBOW_COUNTS = range(2, 11)  # the numbers of regions that the paper tries
-MOST_CLUSTERS = 200
+GREATEST_COUNT = 200  # of regions
 MOST_STEPS = 100_000  # of binned records
 # No age, offset, error or mean life may pass this. Radiocarbon reaches 55,000 years.
 MOST_YEARS = 1_000_000
-
-
-def _mean_life(name: str, value: Any) -> float:
-    if not 1 <= (years := positive_number(name, value)) <= MOST_YEARS:
-        raise InputError(f"{name} must be in years, such as 8033, not {value!r}.")
-    return years
+_mean_life = bounded(positive_number, least=1, most=MOST_YEARS, units="years")
 
 
 @dataclass(frozen=True)
 class Options(CheckedOptions):
-    """The options of `features`, `cluster`, `sweep` and `linkage`."""
+    """The options of `features`, `cluster`, `sweep`, `linkage` and `locate`."""
 
-    n_clusters: int | None = option(None, whole_number, least=1, most=MOST_CLUSTERS)
-    method: Algorithm = option("kmedoids", one_of, choices=get_args(Algorithm))
-    normalize: Normalization | None = option(
-        None, or_none(one_of, choices=get_args(Normalization))
-    )
-    weights: Weighting | None = option(
-        "area", or_none(one_of, choices=get_args(Weighting))
-    )
+    n_clusters: int | None = option(None, whole_number, least=1, most=GREATEST_COUNT)
+    method: Algorithm = option("kmedoids", choice(Algorithm))
+    normalize: Normalization | None = option(None, or_none(choice(Normalization)))
+    weights: Weighting | None = option("area", or_none(choice(Weighting)))
     connected: bool = option(False, flag)
     depth_range: tuple[float, float] | None = option(None, interval)
     max_gap: float | None = option(None, non_negative_number)  # years
     seed: int = option(0, random_seed)
+    max_distance: float | None = option(None, positive_number)  # km
 
 
 @dataclass(frozen=True)
@@ -119,8 +112,9 @@ class BinningOptions(CheckedOptions):
 class CurveOptions(CheckedOptions):
     """The options of `curve`."""
 
-    series: CentralSeries = option("medoid", one_of, choices=get_args(CentralSeries))
+    series: CentralSeries = option("medoid", choice(CentralSeries))
     mean_life: float | None = option(None, or_none(_mean_life))
+    extra_error: Any = option(0, lambda _, value: value)  # checked on the curve's years
 
 
 _positive_numbers = partial(swept, check=positive_number)

@@ -1,6 +1,6 @@
 """Figures of the regions and their offsets, and of curves and calibrated dates."""
 
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import TYPE_CHECKING, Any, assert_never, get_args
 
 import numpy as np
 import xarray as xr
@@ -9,6 +9,7 @@ from xocluster.cf import Names, Resolver, attribute, is_before_present
 from xocluster.errors import InputError
 from xocluster.geometry import unbroken
 from xocluster.io import AGE, LIBBY_MEAN_LIFE, checked_curve
+from xocluster.options import one_of
 from xocluster.plotting import (
     AXIS_LABELS,
     Palette,
@@ -63,6 +64,7 @@ def plot(
     names: Names | None,
 ) -> "Axes":
     """Draw labels, or the result that `kind` takes."""
+    one_of("kind", kind, get_args(PlotKind))
     if (other is not None) != (kind == "difference"):
         raise InputError("kind='difference' needs other=, and no other kind has it.")
     if curve is not None and kind != "date":

@@ -12,6 +12,7 @@ from xocluster.results.calls import (
     Method,
     made_by,
     parameters_of,
+    passed_options,
     provenance,
     public_call,
     remembered_names,

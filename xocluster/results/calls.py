@@ -33,6 +33,7 @@ class _Call(NamedTuple):
     name: str
     references: str
     options: Mapping[str, Any]  # its keyword-only arguments, defaults included
+    passed: Mapping[str, Any]  # those of them that the caller gave
 
 
 _CALL: ContextVar[_Call] = ContextVar("call")
@@ -87,14 +88,15 @@ def public_call(
 
         @wraps(function)
         def framed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            options = {key: kwargs.get(key, value) for key, value in defaults.items()}
+            passed = {key: kwargs[key] for key in defaults if key in kwargs}
+            options = defaults | passed
             bar = (
                 progress_bar(cast(bool | None, options.pop("progress")), name)
                 if "progress" in options
                 else nullcontext()
             )
             is_lazy = any(map(_is_dask_input, (*args, *kwargs.values())))
-            token = _CALL.set(_Call(name, references, options))
+            token = _CALL.set(_Call(name, references, options, passed))
             try:
                 with (
                     bar,
@@ -119,6 +121,11 @@ def _is_dask_input(argument: object) -> bool:
         and "xocluster_model" not in data.attrs
         and is_chunked(data)
     )
+
+
+def passed_options() -> Mapping[str, Any]:
+    """The keyword-only arguments that the present call was given, for `among`."""
+    return _CALL.get().passed
 
 
 def provenance(

@@ -8,7 +8,7 @@ import xarray as xr
 from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.options import random_seed, whole_number
-from xocluster.results import Accessor
+from xocluster.results import Accessor, passed_options
 from xocluster.signature import features, plots, reconstruction, summary
 from xocluster.signature.mixture import counting
 from xocluster.signature.mixture.model import (
@@ -91,7 +91,7 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.features(order=1).term.values.tolist()
         ['S_end', 'T_end', 'P', 'S', 'T']
         """
-        return features.features(self._ds, Options.among(locals()), names)
+        return features.features(self._ds, Options.among(passed_options()), names)
 
     @METHOD.call
     def fit(
@@ -169,7 +169,7 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.fit(n_clusters=5).sizes["cluster"]
         5
         """
-        options = Options.among(locals())
+        options = Options.among(passed_options())
         columns, options = features.find_columns(self._ds, options, names)
         return fit_model(columns, options, names)[0].to_dataset()
 
@@ -248,7 +248,7 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.cluster(n_clusters=5).dims
         ('profile',)
         """
-        options = Options.among(locals())
+        options = Options.among(passed_options())
         if model is None:
             return fitted_regimes(self._ds, options, names)
         if chosen := [k for k, v in vars(options).items() if v != getattr(Options, k)]:
@@ -426,7 +426,7 @@ class SignatureAccessor(Accessor):
         5
         """
         orders = Options.sweeping("order", order)
-        options = Options.among(locals() | {"order": orders.values[-1]})
+        options = Options.among(passed_options(), order=orders.values[-1])
         return counting.sweep(self._ds, options, orders, names)
 
     @METHOD.call

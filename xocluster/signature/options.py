@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from string import ascii_uppercase
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,9 +13,9 @@ from xocluster.cf import COORDINATES, QUANTITIES, SALINITIES, TEMPERATURES
 from xocluster.errors import InputError
 from xocluster.options import (
     CheckedOptions,
+    choice,
     flag,
     interval,
-    one_of,
     option,
     positive_number,
     random_seed,
@@ -45,6 +45,7 @@ PlotKind = Literal[
     "bic",
 ]
 
+COUNTS = range(1, 13)  # the numbers of regimes that are tried by default
 MAX_ORDER = 6  # It has 1,094 features; order 7 would need 86 MB for each covariance.
 MOST_TERMS = 1100  # in a signature, which is about as many as that order has
 MOST_VARIABLES = 20  # in a path, after pressure
@@ -112,14 +113,14 @@ class Options(CheckedOptions):
     order: int = option(3, _order)
     variables: Sequence[str] | None = option(None, _variables)
     pressure_range: tuple[float, float] | None = option(None, interval)
-    basis: Basis = option("signature", one_of, choices=get_args(Basis))
+    basis: Basis = option("signature", choice(Basis))
     salinity: bool = option(True, flag)
     max_start: float = option(20.0, positive_number)
     max_gap: float | None = option(None, positive_number)
     standardize: bool = option(True, flag)
     regularization: float = option(0.01, positive_number)
     restarts: int = option(10, whole_number, least=1, most=1000)
-    engine: Engine = option("fast", one_of, choices=get_args(Engine))
+    engine: Engine = option("fast", choice(Engine))
     seed: int = option(0, random_seed)
     # No call takes this. It holds the units of the variables that are no known
     # quantity, as they were first read, so that a model can refuse others.
@@ -143,8 +144,8 @@ class Options(CheckedOptions):
 
     @property
     def counts(self) -> list[int]:
-        """The numbers of regimes to try, rising; by default, 1 to 12."""
-        counts = self.n_clusters or range(1, 13)
+        """The numbers of regimes to try, rising."""
+        counts = self.n_clusters or COUNTS
         return [counts] if isinstance(counts, int) else list(counts)
 
     @property

@@ -1,13 +1,12 @@
 """The public methods of ``Dataset.staircase``."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.options import one_of
-from xocluster.results import Accessor
+from xocluster.results import Accessor, passed_options
 from xocluster.staircase import plots
 from xocluster.staircase.anomaly import features
 from xocluster.staircase.hdbscan_route import by_hdbscan, sweep
@@ -107,7 +106,7 @@ class StaircaseAccessor(Accessor):
         >>> list(xoc.samples.staircase().staircase.features())
         ['practical_salinity', 'temperature_anomaly']
         """
-        options = Options(salinity_range=salinity_range, window=window)
+        options = Options.among(passed_options())
         return features(self._ds, options, names)
 
     @METHOD.call
@@ -184,14 +183,7 @@ class StaircaseAccessor(Accessor):
         >>> xoc.samples.staircase(n_layers=12).staircase.cluster().attrs["n_clusters"]
         12
         """
-        options = Options.of_cluster(
-            method,
-            salinity_range,
-            min_points=min_points,
-            window=window,
-            require_mixing=require_mixing,
-            engine=engine,
-        )
+        options = Options.of_cluster(passed_options())
         route = by_hdbscan if options.method == "hdbscan" else by_steps
         return route(self._ds, options, mask, names)
 
@@ -243,8 +235,8 @@ class StaircaseAccessor(Accessor):
         >>> itp.staircase.sweep(min_points=[200, 250]).n_clusters.values.tolist()
         [12, 12]
         """
-        options = Options(
-            salinity_range=salinity_range, require_mixing=require_mixing, engine=engine
+        options = Options.among(
+            passed_options(), min_points=None, window=Options.window
         )
         sizes = None
         if min_points is not None:
@@ -397,7 +389,7 @@ class StaircaseAccessor(Accessor):
         >>> round(float(change.pressure.mean()))
         2
         """
-        degree = Options(degree=degree).degree
+        degree = Options.among(passed_options()).degree
         return trends(join_layers(self._ds, labels, names), degree)
 
     @METHOD.call
@@ -443,5 +435,4 @@ class StaircaseAccessor(Accessor):
         >>> xoc.samples.staircase().staircase.plot("true_layer", "time").get_ylabel()
         'Pressure (dbar)'
         """
-        one_of("kind", kind, get_args(PlotKind))
         return plots.plot(self._ds, labels, kind, ax, names)

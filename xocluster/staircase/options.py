@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from xocluster.errors import InputError
 from xocluster.options import (
     CheckedOptions,
+    bounded,
+    choice,
     flag,
     interval,
-    one_of,
     option,
     positive_number,
     whole_number,
@@ -40,38 +41,29 @@ PlotKind = Literal[
     "sweep",
 ]
 
-LEAST_WINDOW = 0.001  # dbar
-
-
-def _window(name: str, value: Any) -> float:
-    if (width := positive_number(name, value)) < LEAST_WINDOW:
-        raise InputError(f"{name} must be at least {LEAST_WINDOW} dbar, not {value!r}.")
-    return width
+HDBSCAN_OPTIONS = ("min_points", "window", "require_mixing", "engine")
+_window = bounded(positive_number, least=0.001, units="dbar")
 
 
 @dataclass(frozen=True)
 class Options(CheckedOptions):
     """The defaults of every call. The accessor describes them."""
 
-    method: Route = option("steps", one_of, choices=get_args(Route))
+    method: Route = option("steps", choice(Route))
     salinity_range: Range | None = option(None, interval)
-    # Only HDBSCAN takes the next four.
     min_points: int | None = option(None, whole_number, least=2, most=10**9)
     window: float = option(25.0, _window)
     require_mixing: bool = option(True, flag)
-    engine: Engine = option("fast", one_of, choices=get_args(Engine))
+    engine: Engine = option("fast", choice(Engine))
     # Only `trends` takes this.
     degree: int | None = option(None, whole_number, least=0, most=4)
 
     @classmethod
-    def of_cluster(
-        cls, method: Route | None, salinity_range: Range | None, **of_hdbscan: Any
-    ) -> Self:
+    def of_cluster(cls, arguments: Mapping[str, Any]) -> Self:
         """The options of `cluster`, where passing any of HDBSCAN's chooses it."""
-        passed = _without_none(of_hdbscan)
-        if method is None:
-            method = "hdbscan" if passed else cls.method
-        options = cls(method, salinity_range, **passed)
+        arguments = _without_none(arguments)
+        passed = [name for name in HDBSCAN_OPTIONS if name in arguments]
+        options = cls.among(({"method": "hdbscan"} if passed else {}) | arguments)
         if passed and options.method == "steps":
             raise InputError(
                 f"method='steps' takes no {' or '.join(passed)}. Leave that out, or "

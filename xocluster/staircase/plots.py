@@ -1,12 +1,13 @@
 """Figures of the layers. A layer has the same colour in all of them."""
 
-from typing import TYPE_CHECKING, assert_never
+from typing import TYPE_CHECKING, assert_never, get_args
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xocluster.cf import Names
+from xocluster.options import one_of
 from xocluster.plotting import (
     AXIS_LABELS,
     axes_or_new,
@@ -42,6 +43,7 @@ def plot(
     names: Names | None,
 ) -> "Axes":
     """Draw labels, or the table that `kind` takes."""
+    one_of("kind", kind, get_args(PlotKind))
     if kind == "sweep":
         return _sweep(take_table(result, "layering", kind, kind), axes_or_new(ax))
     if kind == "trends":

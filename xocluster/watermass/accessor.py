@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.results import Accessor
+from xocluster.results import Accessor, passed_options
 from xocluster.watermass import amounts, change, dominant, forest, plots
 from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import SampleGroups
@@ -79,7 +79,7 @@ class WatermassAccessor(Accessor):
         >>> "oxygen_spread" in table
         True
         """
-        options = Options(neighbours=neighbours, tracers=tracers)
+        options = Options.among(passed_options())
         return estimation.complete(self._ds, theta_salinity, options, names)
 
     @METHOD.call
@@ -168,15 +168,7 @@ class WatermassAccessor(Accessor):
         >>> bool(abs(mix.fraction - bottles.true_fraction).mean() < 0.01)
         True
         """
-        options = Options(
-            standardize=standardize,
-            redfield=redfield,
-            classic=classic,
-            incomplete=incomplete,
-            tie_break=tie_break,
-            tolerance=tolerance,
-            bounds=bounds,
-        )
+        options = Options.among(passed_options())
         job = fractions.posed(
             self._ds, options, end_members, weights, mixtures, penalties, names
         )
@@ -253,16 +245,7 @@ class WatermassAccessor(Accessor):
         >>> list(bottles.watermass.uncertainty(end_members=table, spread=spread))
         ['fraction_mean', 'fraction_std']
         """
-        options = Options(
-            standardize=standardize,
-            redfield=redfield,
-            classic=classic,
-            incomplete=incomplete,
-            tie_break=tie_break,
-            weight_spread=weight_spread,
-            draws=draws,
-            seed=seed,
-        )
+        options = Options.among(passed_options())
         job = fractions.posed(
             self._ds, options, end_members, weights, mixtures, penalties, names
         )
@@ -321,14 +304,7 @@ class WatermassAccessor(Accessor):
         >>> bool(bottles.watermass.fit(bottles.true_fraction, trees=3).r2.min() > 0.95)
         True
         """
-        options = Options(
-            predictors=predictors,
-            folds=folds,
-            trees=trees,
-            max_depth=max_depth,
-            poor_fit=poor_fit,
-            seed=seed,
-        )
+        options = Options.among(passed_options())
         return forest.fit(self._ds, GivenFractions.of(fractions), options, names)
 
     @METHOD.call
@@ -371,7 +347,7 @@ class WatermassAccessor(Accessor):
         >>> xoc.samples.monthly_grid().watermass.predict(model).fraction.dims
         ('time', 'depth', 'latitude', 'longitude', 'source')
         """
-        options = Options(extrapolate=extrapolate)
+        options = Options.among(passed_options())
         return forest.predict(self._ds, model, options.extrapolate, names)
 
     @METHOD.call
@@ -434,14 +410,7 @@ class WatermassAccessor(Accessor):
         >>> bool(skill.mean_r2.sel(section="A") > 0.9)
         True
         """
-        options = Options(
-            min_samples=min_samples,
-            predictors=predictors,
-            trees=trees,
-            max_depth=max_depth,
-            poor_fit=poor_fit,
-            seed=seed,
-        )
+        options = Options.among(passed_options())
         return forest.validate(
             self._ds,
             GivenFractions.of(fractions),
@@ -511,7 +480,7 @@ class WatermassAccessor(Accessor):
             self._ds,
             GivenFractions.of(fractions),
             {"early": early, "late": late},
-            Options(cells=cells, fixed=fixed),
+            Options.among(passed_options()),
             end_members,
             names,
         )
@@ -588,7 +557,7 @@ class WatermassAccessor(Accessor):
             None if late_fractions is None else GivenFractions.of(late_fractions),
             {"early": early, "late": late},
             None if groups is None else SampleGroups.of(self._ds, groups),
-            Options(along=along, resolution=resolution, depths=depths),
+            Options.among(passed_options()),
             names,
         )
 

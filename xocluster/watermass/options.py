@@ -11,8 +11,9 @@ import xarray as xr
 
 from xocluster.errors import InputError
 from xocluster.options import (
-    Check,
     CheckedOptions,
+    bounded,
+    choice,
     flag,
     non_negative_number,
     one_of,
@@ -47,17 +48,6 @@ GLODAP_DEPTHS = np.r_[
 ].tolist()
 
 
-def up_to(most: float, check: Check = non_negative_number) -> Check:
-    """A check of a number that also bounds its size."""
-
-    def bounded(name: str, value: Any) -> float:
-        if abs(number := check(name, value)) > most:
-            raise InputError(f"{name} must be no larger than {most:g}, not {value!r}.")
-        return number
-
-    return bounded
-
-
 def _redfield(name: str, value: Any) -> Any:
     """A caller's own ratios are checked later, against the table's tracers."""
     is_preset = isinstance(value, str)
@@ -71,7 +61,8 @@ def _masses(name: str, value: Any) -> list[str]:
 
 
 def _depths(name: str, value: Any) -> list[float]:
-    return swept(name, GLODAP_DEPTHS if value is None else value, up_to(12_000))
+    depth = bounded(non_negative_number, most=12_000, units="metres")
+    return swept(name, GLODAP_DEPTHS if value is None else value, depth)
 
 
 @dataclass(frozen=True)
@@ -88,10 +79,10 @@ class Options(CheckedOptions):
     redfield: Redfield | None = option("auto", _redfield)
     classic: bool = option(False, flag)
     incomplete: bool = option(False, flag)
-    tie_break: float = option(1e-6, up_to(1e6))
+    tie_break: float = option(1e-6, bounded(non_negative_number, most=1e6))
     tolerance: float = option(0.25, positive_number)
     bounds: bool = option(False, flag)
-    weight_spread: float = option(0.2, up_to(5))
+    weight_spread: float = option(0.2, bounded(non_negative_number, most=5))
     draws: int = option(100, whole_number, least=2, most=10_000)
     seed: int = option(0, random_seed)
     # fit, validate and predict
@@ -105,6 +96,6 @@ class Options(CheckedOptions):
     min_samples: int = option(100, whole_number, least=1, most=10**12)
     extrapolate: bool = option(False, flag)
     # change
-    along: Along = option("latitude", one_of, choices=get_args(Along))
-    resolution: float = option(1.0, up_to(180, positive_number))
+    along: Along = option("latitude", choice(Along))
+    resolution: float = option(1.0, bounded(positive_number, most=180))
     depths: Any = option(tuple(GLODAP_DEPTHS), _depths)

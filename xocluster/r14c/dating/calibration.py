@@ -27,7 +27,13 @@ from xocluster.r14c.dating.measurements import (
     require_within_reach,
 )
 from xocluster.r14c.options import METHOD, CalibrationOptions
-from xocluster.results import as_dataset, described, provenance, public_call
+from xocluster.results import (
+    as_dataset,
+    described,
+    passed_options,
+    provenance,
+    public_call,
+)
 
 REACH = 7.0  # standard deviations, beyond which a year's probability is under 1e-10
 NEAR_END = 3.0  # standard deviations; a date this near a curve's end may lie beyond it
@@ -138,7 +144,7 @@ def calibrate(
     >>> round(float(date.probability.sum()), 6)
     1.0
     """
-    options = CalibrationOptions(f14c, confidence, percentiles, probability, step)
+    options = CalibrationOptions.among(passed_options())
     curves = date_curves("curve", curve)
     origin = delta_r_origin(delta_r, delta_r_error, delta_r_curve, curves)
     _require_paired(age, curves.of_date)

@@ -13,10 +13,16 @@ import xarray as xr
 
 from xocluster.cf import QUANTITIES, Finder, Names, checked_names
 from xocluster.errors import InputError, warn
-from xocluster.options import Check, finite_number, positive_number
+from xocluster.options import (
+    Check,
+    bounded,
+    finite_number,
+    non_negative_number,
+    positive_number,
+)
 from xocluster.watermass.features import THETA
 from xocluster.watermass.omp.end_members import EndMembers, read_end_members, tracer_of
-from xocluster.watermass.options import MOST_FACTOR, Options, up_to
+from xocluster.watermass.options import MOST_FACTOR, Options
 
 if TYPE_CHECKING:
     from xocluster.watermass.kernels.unmixing import Inputs, Problem
@@ -35,8 +41,8 @@ WEIGHTS = {
     "oxygen": 7.0,
     **dict.fromkeys(("nitrate", "phosphate", "silicate", "alkalinity", "dic"), 2.0),
 }
-_factor = up_to(MOST_FACTOR)
-_ratio = up_to(MOST_FACTOR, finite_number)
+_factor = bounded(non_negative_number, most=MOST_FACTOR)
+_ratio = bounded(finite_number, least=-MOST_FACTOR, most=MOST_FACTOR)
 MOST_GROUPS = 4  # each doubles the work
 MOST_MIXTURES = 100
 # Headings that are not known, but may well be a tracer that remineralization changes.
