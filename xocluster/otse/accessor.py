@@ -33,10 +33,7 @@ class OtseAccessor(Accessor):
     """Extract, measure and track three-dimensional temperature structures.
 
     The Dataset needs temperature alone, of whichever kind it holds. Each time step
-    or ensemble member is a field of its own. Every method takes ``names``, which
-    maps quantities to variables; those that take ``labels`` take the result of
-    :meth:`cluster`, or the name of the variable that holds it. They measure the
-    ``variable`` that was clustered, which must be passed again if it was a DataArray.
+    or ensemble member is a field of its own.
     """
 
     def _options(self, **replaced: Any) -> Options:
@@ -77,9 +74,7 @@ class OtseAccessor(Accessor):
             For scattered profiles: the kilometres and the metres that count as one
             cell. The second is also the spacing of their common levels.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -147,9 +142,7 @@ class OtseAccessor(Accessor):
         scales : (float, float), optional
             For scattered profiles: the kilometres and the metres of one cell.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -233,9 +226,7 @@ class OtseAccessor(Accessor):
             For scattered profiles: the kilometres and the metres that count as one
             cell. The second is also the spacing of their common levels.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -305,9 +296,7 @@ class OtseAccessor(Accessor):
         scales : (float, float), optional
             For scattered profiles: the kilometres and the metres of one cell.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -356,9 +345,7 @@ class OtseAccessor(Accessor):
             What to measure. By default it is what was clustered, which must be passed
             again if it was a DataArray.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -398,9 +385,7 @@ class OtseAccessor(Accessor):
             What to measure. By default it is what was clustered, which must be passed
             again if it was a DataArray.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -442,9 +427,7 @@ class OtseAccessor(Accessor):
             Structures at successive times are linked if they share this much of the
             smaller one's volume, up to 1. The greatest overlap carries the identity on.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -492,9 +475,7 @@ class OtseAccessor(Accessor):
             Work on the common levels that :meth:`features` gives scattered profiles
             at these scales (km, m), in place of their own levels.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -562,9 +543,7 @@ class OtseAccessor(Accessor):
             What to draw with the labels. By default it is what was clustered, which
             must be passed again if it was a DataArray.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------

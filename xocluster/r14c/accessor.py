@@ -75,9 +75,7 @@ class R14cAccessor(Accessor):
             −25‰ with DI¹³C. CESM's biotic one is known to. It must be stated for any
             other model that carries ¹³C.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -129,9 +127,7 @@ class R14cAccessor(Accessor):
             Empty bins are interpolated between ones that are at most this many years
             apart. Other empty bins are NaN.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------
@@ -172,9 +168,7 @@ class R14cAccessor(Accessor):
         max_gap : float, optional
             The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -229,9 +223,7 @@ class R14cAccessor(Accessor):
             with a longer gap are left out; records are compared on the times that they
             share.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -287,9 +279,7 @@ class R14cAccessor(Accessor):
         max_gap : float, optional
             The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -335,9 +325,7 @@ class R14cAccessor(Accessor):
         max_gap : float, optional
             The longest gap that is interpolated, in years, as in :meth:`cluster`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -372,9 +360,7 @@ class R14cAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -412,9 +398,7 @@ class R14cAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -461,9 +445,7 @@ class R14cAccessor(Accessor):
             In km. A site that is farther from every cell has no region (−2). By default
             it is 500 km, or one and a half cells of a coarser grid.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------
@@ -519,9 +501,7 @@ class R14cAccessor(Accessor):
             A further standard error, such as for the model's faults, in years: one
             number, or several along ``calendar_age``. It is added in quadrature.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -584,9 +564,7 @@ class R14cAccessor(Accessor):
         curve : xarray.Dataset or path, optional
             For ``"date"``: the curve that it was calibrated on, to draw it there.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------

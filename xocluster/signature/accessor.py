@@ -73,9 +73,7 @@ class SignatureAccessor(Accessor):
         engine : {"fast", "esig"}
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -148,9 +146,7 @@ class SignatureAccessor(Accessor):
         engine : {"fast", "esig"}
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -227,9 +223,7 @@ class SignatureAccessor(Accessor):
         engine : {"fast", "esig"}
             As in :meth:`features`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -275,9 +269,7 @@ class SignatureAccessor(Accessor):
         model : xarray.Dataset
             The result of :meth:`fit`, fresh or reloaded.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -307,9 +299,7 @@ class SignatureAccessor(Accessor):
         model : xarray.Dataset
             The result of :meth:`fit`, fresh or reloaded.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -339,9 +329,7 @@ class SignatureAccessor(Accessor):
         model : xarray.Dataset
             The result of :meth:`fit`, fresh or reloaded.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -403,9 +391,7 @@ class SignatureAccessor(Accessor):
         engine : {"fast", "esig"}
             As in :meth:`features`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -444,9 +430,7 @@ class SignatureAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -554,9 +538,7 @@ class SignatureAccessor(Accessor):
         variable : str, optional
             The variable that ``"profiles"`` draws, in place of temperature.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------

@@ -40,9 +40,7 @@ class StaircaseAccessor(Accessor):
         Parameters
         ----------
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -88,9 +86,7 @@ class StaircaseAccessor(Accessor):
             about five layers, and 25 by default. A sample is not analysed if its
             window passes an end of the profile, or a gap over a quarter as long.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -156,9 +152,7 @@ class StaircaseAccessor(Accessor):
             HDBSCAN's default, ``"fast"``, is exact and made for two dimensions. The
             paper used the hdbscan package, with its approximate spanning tree.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -216,9 +210,7 @@ class StaircaseAccessor(Accessor):
         engine : {"fast", "hdbscan"}
             As in :meth:`cluster`.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -259,9 +251,7 @@ class StaircaseAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -314,9 +304,7 @@ class StaircaseAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -359,9 +347,7 @@ class StaircaseAccessor(Accessor):
             with time. By default it is 2, or 1 for a layer in under eight deployments.
             With 0, a drift across the basin would pass as a trend.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -420,9 +406,7 @@ class StaircaseAccessor(Accessor):
         ax : matplotlib.axes.Axes, optional
             By default, those of a new figure.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------

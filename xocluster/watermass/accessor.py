@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 class WatermassAccessor(Accessor):
     """Find the fractions of water masses in bottles, and carry them to T/S data.
 
-    The methods that read the Dataset take ``names``, which maps quantities to
-    variables. Those that take ``fractions`` take the result of :meth:`fractions`
-    or :meth:`predict` for this Dataset, fresh or reloaded. Results align by the names
-    of their water masses, which ``source`` and ``water_mass`` both hold.
+    Results align by the names of their water masses, which ``source`` and
+    ``water_mass`` both hold.
     """
 
     @METHOD.call
@@ -58,9 +56,7 @@ class WatermassAccessor(Accessor):
         tracers : list of str, optional
             By default oxygen, nitrate, phosphate and alkalinity, where present.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -142,9 +138,7 @@ class WatermassAccessor(Accessor):
         bounds : bool
             Add ``fraction_min`` and ``fraction_max``, among equally good fits.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -224,9 +218,7 @@ class WatermassAccessor(Accessor):
         tie_break : float
             This times Σf² is added, so that the most even of equal fits wins.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -270,8 +262,7 @@ class WatermassAccessor(Accessor):
         Parameters
         ----------
         fractions : xarray.Dataset or xarray.DataArray
-            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
-            or reloaded.
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset.
         predictors : list of str
             Quantities, or variables. Longitude enters as its sine and cosine.
         folds : int
@@ -283,9 +274,7 @@ class WatermassAccessor(Accessor):
         poor_fit : bool
             Train on poorly fitted samples too.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -325,9 +314,7 @@ class WatermassAccessor(Accessor):
         extrapolate : bool
             Give fractions outside the training too. They still get no label.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -370,8 +357,7 @@ class WatermassAccessor(Accessor):
         Parameters
         ----------
         fractions : xarray.Dataset or xarray.DataArray
-            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
-            or reloaded.
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset.
         groups : xarray.DataArray or str
             Each sample's section, or the name of the variable that gives it.
         min_samples : int
@@ -385,9 +371,7 @@ class WatermassAccessor(Accessor):
         poor_fit : bool
             Train on poorly fitted samples too.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         seed : int
             Fixes all that is random, so that a call can be repeated.
         progress : bool, optional
@@ -437,8 +421,7 @@ class WatermassAccessor(Accessor):
         Parameters
         ----------
         fractions : xarray.Dataset or xarray.DataArray
-            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
-            or reloaded.
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset.
         early : (start, end)
             The first period, in years or dates, ends included; numbers if the time is
             undecoded.
@@ -452,9 +435,7 @@ class WatermassAccessor(Accessor):
         end_members : pandas.DataFrame, xarray.Dataset or path, optional
             The table to move. By default, the one that made the fractions.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -505,8 +486,7 @@ class WatermassAccessor(Accessor):
         Parameters
         ----------
         fractions : xarray.Dataset or xarray.DataArray
-            The result of :meth:`fractions` or :meth:`predict` for this Dataset, fresh
-            or reloaded.
+            The result of :meth:`fractions` or :meth:`predict` for this Dataset.
         early : (start, end)
             The first period, in years or dates, ends included.
         late : (start, end)
@@ -523,9 +503,7 @@ class WatermassAccessor(Accessor):
         depths : list of float, optional
             Its levels in metres; by default the 33 of the GLODAP climatology.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -576,9 +554,7 @@ class WatermassAccessor(Accessor):
         fractions : xarray.Dataset or xarray.DataArray, optional
             By default this Dataset, if it holds them. Poor fits are left out.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -618,9 +594,7 @@ class WatermassAccessor(Accessor):
             Fractions, whose poor fits are left out; or any array along time, such as
             a ``thickness`` or ``volume`` of :meth:`inventory`. By default this Dataset.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -694,9 +668,7 @@ class WatermassAccessor(Accessor):
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
             Force the progress bar on or off. By default a terminal or notebook has one.
 
@@ -753,9 +725,7 @@ class WatermassAccessor(Accessor):
         tracer : str, optional
             For ``"residuals"``, the one tracer to draw along the section.
         names : dict, optional
-            The variable to read for each quantity, as in ``{"temperature": "t090C"}``.
-            By default they are found by their metadata, or are those that made the
-            labels.
+            The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 
         Returns
         -------
