@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import xocluster as xoc
 
-from helpers import curve_of
+from helpers import curve_of, parameters
 
 EXPECTED = -8267 * np.log([0.95 / 1.0, 1.3 / 1.393])
 
@@ -196,3 +196,8 @@ def test_a_tracer_that_fractionates_is_normalised(standard):
         )
     with pytest.raises(xoc.InputError, match="normalised with DI¹³C"):
         ds.drop_vars("DI13C").assign_coords(TLAT=0.0).r14c.reservoir_age(atmosphere=0)
+
+
+def test_a_listed_atmosphere_is_recorded(ocean):
+    ages = ocean.r14c.reservoir_age(atmosphere=[0, 393.0])
+    assert parameters(ages)["atmosphere"] == [0, 393.0]

@@ -317,3 +317,11 @@ def test_figures_name_records_and_lay_them_over_a_map(partial):
     assert_allclose(dots.get_offsets(), np.c_[ds.lon + 360, ds.lat])
     colours = [key[number].get_markerfacecolor() for number in region.values]
     assert_allclose(dots.get_facecolor()[:, :3], colours)
+
+
+def test_dates_outside_a_stated_range_are_no_loss_though_it_is_the_default():
+    table = {"record": "core", "cal_bp": [100, 5100, 5900], "r_age": [300, 400, 600]}
+    core = pd.DataFrame(table).to_xarray()
+    with pytest.warns(xoc.DataWarning, match="default time_range"):
+        core.r14c.binned(min_count=2)
+    assert core.r14c.binned(time_range=(5000, 21_000), min_count=2).n_dates == 2

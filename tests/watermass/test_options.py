@@ -2,7 +2,10 @@
 
 import inspect
 
+import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 import xocluster as xoc
 
@@ -48,7 +51,7 @@ def require_recorded(call, *operands, recorded=(), **options):
         elif name == "names":
             assert value.items() <= stated[name].items()
         else:
-            assert stated[name] == (str(value) if name in PERIODS else value), name
+            assert stated[name] == (list(value) if name in PERIODS else value), name
     return result
 
 
@@ -105,3 +108,24 @@ def test_absurd_mixing_options_are_refused(option):
         BOTTLES.watermass.uncertainty(
             **{"end_members": TABLE, "spread": {}, "draws": 2} | option
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("penalties", {"mode": 0.5, "deep": 2.0}),
+        ("redfield", {"oxygen": -150.0, "phosphate": 1.0}),
+    ],
+)
+def test_a_series_serves_as_a_dict(name, values):
+    by_dict, by_series = (
+        BOTTLES.watermass.fractions(end_members=TABLE, tolerance=9, **{name: option})
+        for option in (values, pd.Series(values))
+    )
+    xr.testing.assert_identical(by_series, by_dict)
+
+
+@pytest.mark.parametrize("name", ["penalties", "redfield"])
+def test_an_array_without_names_is_refused(name):
+    with pytest.raises(xoc.InputError, match=name):
+        BOTTLES.watermass.fractions(end_members=TABLE, **{name: np.ones(5)})

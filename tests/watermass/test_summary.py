@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 
-import xocluster  # noqa: F401
+import xocluster as xoc
 
 from helpers import shuffled
 
@@ -329,3 +329,14 @@ def test_residuals_are_boxed_in_the_end_members_spreads(bottles, mix):
         ]
         drawn = np.unique(heights)
         assert_allclose(drawn[drawn != 0], [ends[0], *quartiles, ends[1]], atol=1e-9)
+
+
+def test_a_tracer_that_was_never_measured_has_no_mean():
+    bottles = xoc.samples.bottles(n_stations=4).drop_dims("source")
+    bottles["oxygen"] = bottles.oxygen.where(False)
+    table = xoc.samples.end_members()
+    mix = bottles.watermass.fractions(end_members=table, incomplete=True)
+    labels = bottles.watermass.cluster(mix)
+    summary = bottles.watermass.summary(labels)
+    assert summary.oxygen.isnull().all()
+    assert_allclose(summary.nitrate[0], bottles.nitrate.where(labels == 0).mean())

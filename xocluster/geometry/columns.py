@@ -9,11 +9,12 @@ from typing import Any
 
 import dask
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Losses, Names, Tally, coordinates_on
+from xocluster.cf import Losses, Names, Tally, checked_names, coordinates_on
 from xocluster.errors import InputError
-from xocluster.geometry.casts import NO_CAST
+from xocluster.geometry.casts import NO_CAST, platform_columns
 from xocluster.geometry.profiles import Profiles, ProfileSource, find_profiles
 from xocluster.parallel import (
     Output,
@@ -165,6 +166,23 @@ class Columns:
         owners = self._rows.sample_owners.reshape(*sizes.values())
         padded = variable.pad({"profile": (0, 1)}, constant_values=fill)
         return padded.isel(profile=xr.Variable(tuple(sizes), owners))
+
+    def platforms(self, names: Names | None) -> tuple[np.ndarray, str] | None:
+        """A number for each profile's float, and its variable; None if all are one."""
+        ds, named = self.ds, checked_names(self.ds, names).get("platform")
+        sizes = self.source.sample_sizes if self.is_table else self.sizes
+        for name in named or platform_columns(ds):
+            if set(ds[name].dims) <= set(sizes):  # This reads no profile of an array.
+                values = ds.variables[name].set_dims(sizes).values.ravel()
+                codes = pd.factorize(values)[0]
+                codes = self.of_profiles(codes, -1) if self.is_table else codes
+            elif named:
+                codes = pd.factorize(self._rows.per_profile(ds, name, required=True))[0]
+            else:
+                continue
+            if codes.max() > 0:
+                return codes, name
+        return None
 
     def of_profiles(self, values: np.ndarray, fill: int) -> np.ndarray:
         """For each cast of a table, the greatest of its rows' integer `values`."""

@@ -8,10 +8,12 @@ from typing import Any
 
 import dask
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xocluster.cf import (
     QUANTITIES,
+    Layout,
     Losses,
     Names,
     Resolver,
@@ -63,6 +65,11 @@ class Profiles:
         """The profile of each usable sample."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    @property
+    def filled(self) -> np.ndarray:
+        """The profiles that have any usable sample."""
+        return np.flatnonzero(np.diff(self.offsets))
+
     def tally(self, chosen: xr.Variable | None = None) -> Tally:
         """Of all the samples, or of those `chosen` on the caller's dimensions."""
         if chosen is None:
@@ -82,9 +89,24 @@ class Profiles:
 
     def at_tops(self, variable: xr.Variable) -> np.ndarray:
         """A variable at the top sample of each profile that has any."""
-        tops = self.positions[self.offsets[:-1][np.diff(self.offsets) > 0]]
+        tops = self.positions[self.offsets[self.filled]]
         spread = variable.set_dims(self.sample_sizes).values
         return spread[np.unravel_index(tops, spread.shape)]
+
+    def per_profile(
+        self, ds: xr.Dataset, name: str, *, required: bool
+    ) -> pd.Series | None:
+        """A variable's value for each profile; None if it is not on the samples."""
+        layout = Layout(ds, tuple(self.sample_sizes))
+        if layout.reaches(name):
+            values = self.at_tops(layout.place(ds.variables[name].compute()))
+            return pd.Series(values, self.filled).reindex(range(len(self)))
+        if required:
+            raise InputError(
+                f"{name!r} lies on {ds[name].dims}, so it has no value for each "
+                f"profile. Name a variable on {tuple(self.profile_sizes)}."
+            )
+        return None
 
     def stamp(self, quantity: str) -> xr.Variable | None:
         """Latitude, longitude or time for each profile, if known."""

@@ -26,7 +26,6 @@ from xocluster.options import finite_number
 from xocluster.parallel import checked, elementwise, is_lazy, stays_lazy
 from xocluster.r14c.options import ReservoirAgeOptions
 from xocluster.results import (
-    GIVEN,
     aligned,
     as_array,
     look_up,
@@ -101,9 +100,6 @@ def reservoir_age(
     is_air_unread = stays_lazy() and (ages.air is None or is_lazy(ages.air))
     attrs = QUANTITIES["reservoir_age"].attrs | provenance(
         options,
-        atmosphere=atmosphere
-        if np.isscalar(atmosphere) or atmosphere is None
-        else GIVEN,
         mean_life=ages.mean_life,
         # A curve needs to know this of ages that were assigned to another Dataset.
         fixed_atmosphere=not is_air_unread and ages.is_air_fixed,

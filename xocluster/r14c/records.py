@@ -23,7 +23,15 @@ from xocluster.parallel import require_memory
 from xocluster.r14c.ages import ReservoirAges, find_ages, years_before_present
 from xocluster.r14c.options import BinningOptions
 from xocluster.r14c.series import BRIDGED, bridge_gaps, walk_variance
-from xocluster.results import GIVEN, aligned, as_dataset, described, look_up, provenance
+from xocluster.results import (
+    GIVEN,
+    aligned,
+    as_dataset,
+    described,
+    look_up,
+    passed_options,
+    provenance,
+)
 
 CALENDAR_ERROR = re.compile(r"^cal.*(err|sig|unc|sd|std)", re.IGNORECASE)
 MOST_NAMED = 12  # records, in a message
@@ -217,7 +225,7 @@ def _report_losses(
         "lack a record or a time (fill those in)": (~is_known).sum(),
         "lack an error above 0 (fill it in)": (is_inside & ~is_usable).sum(),
     }
-    if time_range == BinningOptions.time_range:
+    if "time_range" not in passed_options():
         n_outside = (is_known & ~is_inside).sum()
         causes["lie outside the default time_range (give your own)"] = n_outside
     ages.losses().tally().report(causes, "dates")

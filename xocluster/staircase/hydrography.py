@@ -73,7 +73,7 @@ def take_mask(
 def salinity_ends(profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
     """Each profile's least and greatest salinity; NaN if it is empty."""
     low, high = np.full((2, len(profiles)), np.nan)
-    filled = np.flatnonzero(np.diff(profiles.offsets))
+    filled = profiles.filled
     for ends, extreme in ((low, np.minimum), (high, np.maximum)):
         ends[filled] = extreme.reduceat(profiles[SALINITY], profiles.offsets[filled])
     return low, high

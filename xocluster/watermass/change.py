@@ -195,7 +195,6 @@ def change(
         coords |= groups.coordinates(sections.groups)
     attrs = provenance(
         options,
-        {name: str(period) for name, period in periods.items()},
         groups=groups and groups.title,
         late_fractions=late_fractions and GIVEN,
         names=source.names,

@@ -106,7 +106,9 @@ def _tracers_used(labels: GivenLabels) -> list[str]:
 def summary(dominance: Dominance) -> xr.Dataset:
     """The table along `cluster`. On a grid, cells count by their volume."""
     samples, masses = dominance.samples, dominance.masses
-    fields = {name: samples[name] for name in _tracers_used(dominance.origin)}
+    incomplete = dominance.origin.parameters.get("incomplete", False)
+    tracers = _tracers_used(dominance.origin)
+    fields = {name: samples.tracer(name, may_be_empty=incomplete) for name in tracers}
     for name in (THETA, SALINITY, "depth"):
         if (variable := samples.resolver.optional(name)) is not None:
             fields[name] = variable

@@ -23,7 +23,7 @@ from xocluster.cf import (
     units_of,
     variables_of,
 )
-from xocluster.errors import InputError
+from xocluster.errors import InputError, MissingQuantityError
 from xocluster.parallel import (
     Output,
     computed,
@@ -114,6 +114,15 @@ class Samples:
         if units := attribute(ds.variables[name], "units"):
             kept.attrs["units"] = units
         return kept
+
+    def tracer(self, name: str, *, may_be_empty: bool) -> xr.Variable:
+        """A tracer of the mixing problem; NaN if it holds no value, and need not."""
+        try:
+            return self[name]
+        except MissingQuantityError:
+            if may_be_empty and self.resolver.finder.candidates(name):
+                return xr.Variable((), np.nan, QUANTITIES[name].attrs)
+            raise
 
     def density(self) -> xr.Variable:
         """σ₀ in kg/m³: the Dataset's own, or else derived."""

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from signature import oracles
 from sklearn.metrics import adjusted_rand_score
 
-import xocluster  # noqa: F401
+import xocluster as xoc
 
 from helpers import as_flat, shuffled
 
@@ -171,3 +171,18 @@ def test_a_mooring_is_held_out_by_periods(argo):
     expected = held_out_scores(moored, days * 10 // len(days), order=1)
     assert quarter_that_scores(scores.held_out_log_likelihood, expected)
     assert_allclose(scores.bic, argo.signature.fit(**QUICK).bic)
+
+
+def test_a_named_platform_may_lie_on_the_samples(argo):
+    ship = argo.platform_number.broadcast_like(argo.salinity)
+    ds = argo.assign(ship=ship).drop_vars("platform_number")
+    scores = ds.signature.sweep(names={"platform": "ship"}, **QUICK)
+    assert scores.attrs["held_out_by"] == "ship"
+    expected = argo.signature.sweep(**QUICK).held_out_log_likelihood
+    assert_allclose(scores.held_out_log_likelihood, expected)
+
+
+def test_a_named_platform_on_another_dimension_is_refused(argo):
+    ds = argo.assign(ship=("fleet", [1, 2]))
+    with pytest.raises(xoc.InputError, match="no value for each profile"):
+        ds.signature.sweep(names={"platform": "ship"}, **QUICK)

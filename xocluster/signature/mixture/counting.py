@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import Names, checked_names
+from xocluster.cf import Names
 from xocluster.errors import warn
-from xocluster.geometry import Columns, platform_columns
+from xocluster.geometry import Columns
 from xocluster.options import Swept
 from xocluster.parallel import counted, run_tasks
 from xocluster.results import provenance, sweep_table
@@ -67,14 +67,9 @@ def platforms_of(columns: Columns, names: Names | None) -> tuple[np.ndarray, str
 
     Profiles from one float depend on one another, and so are left out together.
     """
-    ds, sizes = columns.ds, columns.sizes
-    samples = columns.source.sample_sizes if columns.is_table else sizes
-    for name in checked_names(ds, names).get("platform") or platform_columns(ds):
-        if set(ds[name].dims) <= set(samples):
-            codes = pd.factorize(ds.variables[name].set_dims(samples).values.ravel())[0]
-            if codes.max() > 0:
-                codes = columns.of_profiles(codes, -1) if columns.is_table else codes
-                return codes, name
+    if platforms := columns.platforms(names):
+        return platforms
+    sizes = columns.sizes
     latitude, longitude = columns.stamp("latitude"), columns.stamp("longitude")
     if latitude is not None and longitude is not None:
         box = latitude // BOX_DEGREES * 360 + longitude % 360 // BOX_DEGREES

@@ -14,7 +14,6 @@ import pandas as pd
 import xarray as xr
 
 from xocluster.cf import (
-    Layout,
     Names,
     as_text,
     checked_names,
@@ -112,7 +111,7 @@ def find_instruments(
     """Each profile's instrument, the instruments' names, and the variable read."""
     named = checked_names(ds, names).get("platform")
     for name in named or platform_columns(ds):
-        if (values := _of_profiles(ds, profiles, name, bool(named))) is not None:
+        if (values := profiles.per_profile(ds, name, required=bool(named))) is not None:
             codes, distinct = pd.factorize(values, sort=True)
             texts = [as_text(value).removesuffix(".0") for value in distinct]
             return codes + 1, np.array(["unknown", *texts]), {"platform": name}
@@ -126,23 +125,6 @@ def _salinity_unit(steps: Steps) -> float:
     return float(USUAL_UNIT * typical / np.clip(typical, *USUAL_JUMPS))
 
 
-def _of_profiles(
-    ds: xr.Dataset, profiles: Profiles, name: str, is_named: bool
-) -> pd.Series | None:
-    """A variable's value for each profile; None if it does not lie on the samples."""
-    layout = Layout(ds, tuple(profiles.sample_sizes))
-    if layout.reaches(name):
-        values = profiles.at_tops(layout.place(ds.variables[name].compute()))
-        filled = np.flatnonzero(np.diff(profiles.offsets))
-        return pd.Series(values, filled).reindex(range(len(profiles)))
-    if is_named:
-        raise InputError(
-            f"{name!r} lies on {ds[name].dims}, so it has no value for each profile. "
-            f"Name a variable on {tuple(profiles.profile_sizes)}."
-        )
-    return None
-
-
 def _stated_ways(
     ds: xr.Dataset, profiles: Profiles, names: Names | None
 ) -> tuple[np.ndarray, dict[str, str]]:
@@ -153,7 +135,8 @@ def _stated_ways(
     """
     named = checked_names(ds, names).get("direction")
     name = named[0] if named else find_name(ds, "direction", "cast_direction")
-    if name and (stated := _of_profiles(ds, profiles, name, bool(named))) is not None:
+    stated = profiles.per_profile(ds, name, required=bool(named)) if name else None
+    if name and stated is not None:
         codes, distinct = pd.factorize(stated)
         words = [re.sub("[ _-]", "", as_text(text).lower()) for text in distinct]
         if not (strange := [word for word in words if word not in DIRECTIONS]):
@@ -175,9 +158,8 @@ def _originals_in_order(
     Ties fall by number, and then by a hash of the values. A hash neither follows the
     caller's order nor makes neighbours of profiles that happen to be alike.
     """
-    filled = np.flatnonzero(np.diff(profiles.offsets))
     hashes = np.zeros(len(profiles), dtype=np.uint64)
-    for profile in filled:
+    for profile in profiles.filled:
         cast = slice(*profiles.offsets[profile : profile + 2])
         columns = [profiles[quantity][cast] for quantity in STATE]
         digest = hashlib.blake2b(np.concatenate(columns).data, digest_size=8)
@@ -190,7 +172,7 @@ def _originals_in_order(
     order = np.lexsort((*keys, instrument))
     original = np.empty_like(order)
     original[order] = pd.Series(order).groupby(hashes[order]).transform("first")
-    return original, order[(original[order] == order) & np.isin(order, filled)]
+    return original, order[(original[order] == order) & np.isin(order, profiles.filled)]
 
 
 def _lags(steps: Steps) -> pd.DataFrame:

@@ -150,12 +150,7 @@ def drift(
         f"{name}_change": described("source", moved[name], "late minus early", units)
         for name, units in ((pair[0], "K"), (pair[1], QUANTITIES[pair[1]].units))
     }
-    attrs = provenance(
-        options,
-        {name: str(period) for name, period in periods.items()},
-        end_members=members.to_json(),
-        names=samples.names,
-    )
+    attrs = provenance(options, end_members=members.to_json(), names=samples.names)
     return replace(members, values=values).to_dataset(reports, attrs)
 
 

@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names
-from xocluster.errors import InputError, MissingQuantityError, warn
+from xocluster.cf import Names
+from xocluster.errors import InputError, warn
 from xocluster.parallel import checked, is_lazy
 from xocluster.results import (
     aligned,
@@ -163,7 +164,9 @@ def _job(
 ) -> Job:
     """Find the model's tracers in the Dataset; `weights` are those that vary."""
     samples = Samples(ds, mixing.tracers, names)
-    variables = [_tracer(samples, name, incomplete) for name in mixing.tracers]
+    variables = [
+        samples.tracer(name, may_be_empty=incomplete) for name in mixing.tracers
+    ]
     if OXYGEN in mixing.tracers:
         place = mixing.tracers.index(OXYGEN)
         variables[place] = _checked_oxygen(
@@ -175,10 +178,10 @@ def _job(
         variables.append(
             _numbers(ds, f"weights[{name!r}]", weights[name], samples.sizes)
         )
-    if penalties:
-        variables += _penalties(ds, penalties, mixing.members.names, samples.sizes)
+    penalties = {} if penalties is None else penalties
+    variables += _penalties(ds, penalties, mixing.members.names, samples.sizes)
     parameters = mixing.parameters() | {
-        "penalties": sorted(penalties or ()),
+        "penalties": sorted(penalties.keys()),
         "incomplete": incomplete,
         "names": samples.names,
     }
@@ -212,15 +215,6 @@ def job_that_made(
     return _job(ds, mixing, weights, penalties, parameters["incomplete"], names)
 
 
-def _tracer(samples: Samples, name: str, may_be_empty: bool) -> xr.Variable:
-    try:
-        return samples[name]
-    except MissingQuantityError:
-        if may_be_empty and samples.resolver.finder.candidates(name):
-            return xr.Variable((), np.nan, QUANTITIES[name].attrs)
-        raise
-
-
 def _checked_oxygen(
     oxygen: xr.Variable, mixing: MixingModel, is_unitless: bool
 ) -> xr.Variable:
@@ -252,7 +246,8 @@ def _require_micromoles(
 def _penalties(
     ds: xr.Dataset, penalties: Any, masses: list[str], sizes: Mapping
 ) -> list[xr.Variable]:
-    if not isinstance(penalties, Mapping) or not set(penalties) <= set(masses):
+    is_mapping = isinstance(penalties, Mapping | pd.Series)
+    if not is_mapping or not set(penalties.keys()) <= set(masses):
         raise InputError(
             f"penalties must map water masses ({', '.join(masses)}) to numbers or "
             "DataArrays on the samples."
@@ -261,7 +256,7 @@ def _penalties(
         _numbers(
             ds, f"penalties[{name!r}]", xr.DataArray(penalties.get(name, 0.0)), sizes
         )
-        for name in masses
+        for name in (masses if len(penalties) else ())
     ]
 
 

@@ -512,10 +512,12 @@ def _require_recognised(used: list[str], preset: str) -> None:
 def _custom_groups(
     redfield: Any, known: list[str], aliases: Mapping[str, str]
 ) -> Groups:
-    nested = [redfield] if isinstance(redfield, Mapping) else redfield or []
+    if redfield is None:
+        return []
+    nested = [redfield] if isinstance(redfield, Mapping | pd.Series) else redfield
     if not np.iterable(nested) or not all(map(np.iterable, nested)):
         raise InputError(f"redfield must give ratios by tracer, not {redfield!r}.")
-    is_one_group = all(isinstance(row, Mapping) for row in nested)
+    is_one_group = all(isinstance(row, Mapping | pd.Series) for row in nested)
     groups: list[Any] = [nested] if is_one_group else list(nested)
     if len(groups) > MOST_GROUPS:
         raise InputError(
