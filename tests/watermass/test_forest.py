@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import xocluster as xoc
 from xocluster.results.models import make_model
-from xocluster.watermass.forest import SCHEMA, joined, tree_arrays
+from xocluster.watermass.forest import SCHEMA, join_trees, tree_arrays
 from xocluster.watermass.kernels.trees import build_forest, predict_folds
 
 from helpers import cf_errors, lossy, reloaded, shuffled
@@ -37,7 +37,7 @@ def test_stored_trees_predict_what_scikit_learn_does():
         )
         for seed in range(2)
     ]
-    arrays = joined([tree_arrays(peer) for peer in peers])
+    arrays = join_trees([tree_arrays(peer) for peer in peers])
     names = ("split", "threshold", "link", "root", "leaf_fraction")
     mean, variance = np.empty((2, len(rows), 3), np.float32)
     predict_folds(build_forest(*(arrays[name] for name in names)), rows, mean, variance)

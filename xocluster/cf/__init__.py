@@ -60,6 +60,7 @@ from xocluster.cf.times import (
 )
 from xocluster.cf.units import (
     LENGTH,
+    YEAR,
     YEARS,
     conversion_for,
     name_and_units,

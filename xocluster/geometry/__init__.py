@@ -7,7 +7,7 @@ grids.py        finds a grid, on the sphere or a plane, and orders its cells
 joins.py        finds a grid's gaps and its tripolar fold
 cell_sizes.py   gives edges, areas and thicknesses, from centres or as a file states
 stale_sizes.py  tells whether stated sizes are left from before a regridding
-sphere.py       converts places, unit vectors and distances
+sphere.py       converts places, unit vectors and distances, and finds the nearest
 """
 
 from xocluster.geometry.casts import platform_columns
@@ -34,6 +34,7 @@ from xocluster.geometry.profiles import (
 from xocluster.geometry.sphere import (
     EARTH_RADIUS,
     kilometres,
+    place_tree,
     places,
     unbroken,
     unit_vectors,

@@ -1,7 +1,12 @@
 """Places and distances on the sphere."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import xarray as xr
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 EARTH_RADIUS = 6_371_000.0  # m
 BREAK_DEGREES = 30  # The edge of a map is moved only if that saves this much width.
@@ -35,3 +40,15 @@ def unbroken(longitude: xr.Variable) -> xr.Variable:
         return longitude
     west = turn[(gaps.argmax() + 1) % len(turn)]
     return (longitude - west) % 360 + west - 360 * (west > 180)
+
+
+def place_tree(vectors: np.ndarray) -> tuple["KDTree", np.ndarray]:
+    """A tree of the unit vectors that are known, and the row of each of its points.
+
+    They are sorted, so that a tie falls to the same place however they were laid out.
+    """
+    from scipy.spatial import KDTree
+
+    rows = np.flatnonzero(~np.isnan(vectors).any(axis=1))
+    rows = rows[np.lexsort(vectors[rows].round(9).T)]
+    return KDTree(vectors[rows]), rows

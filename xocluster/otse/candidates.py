@@ -25,7 +25,13 @@ from xocluster.otse.field import (
 )
 from xocluster.otse.options import Options
 from xocluster.parallel import Output, map_blocks
-from xocluster.results import aligned, as_array, described, made_by, provenance
+from xocluster.results import (
+    aligned,
+    as_array,
+    described_as,
+    made_by,
+    provenance,
+)
 
 ASPECT = 1000  # Horizontal differences are scaled to this many times `spacing`.
 LEAST_APART = 1e-3  # m; cells that are closer, as at a pole, are not compared
@@ -92,7 +98,7 @@ def threshold(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataA
 def _in_index_units(
     field: Field, options: Options, values: xr.Variable, name: str, long_name: str
 ) -> xr.DataArray:
-    attrs = described((), np.array(0), long_name, field.kind.difference(2)).attrs
+    attrs = described_as(values, long_name, field.kind.difference(2)).attrs
     attrs |= provenance(options.without_arrays(), names=field.names)
     return as_array(field.ds, values, name, attrs)
 
@@ -137,7 +143,7 @@ def _contrast_and_classes(
     if options.sign == "both" and options.stencil == "horizontal":
         classes = np.ones(lattice.shape, np.int8)  # A front has no sign.
     else:
-        by_sign = np.array(CLASSES[options.sign][:: -lattice.kind.normal], np.int8)
+        by_sign = np.array(lattice.kind.by_sign(*CLASSES[options.sign]), np.int8)
         classes = gradient_classes(values, lattice.order, by_sign)
     if options.stencil == "vertical":
         return _vertical(options, lattice, values), classes

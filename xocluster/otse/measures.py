@@ -19,6 +19,7 @@ from xocluster.results import (
     as_dataset,
     cluster_coordinate,
     described,
+    flag_attrs,
     make_labels,
     on_samples,
     with_places,
@@ -32,7 +33,7 @@ ON_PLANE = {
     "centroid_y": ("y of the centroid", "m"),
     "centroid_x": ("x of the centroid", "m"),
 }
-EVENTS = {0: "split", 1: "merge"}
+EVENTS = ("split", "merge")
 
 
 def _columns(field: Field) -> dict[str, tuple[str, str]]:
@@ -64,8 +65,10 @@ def summary(structures: Structures) -> xr.Dataset:
     }
     table["n_samples"] = table["n_samples"].fillna(0).astype(np.int32)
     signs = np.sign(np.nan_to_num(table["mean_gradient"].values))
-    meanings = dict(enumerate(("normal", "none", "inversion")[:: -kind.normal], -1))
-    table["sign"] = _flags(dims, signs, "sign of the mean change with depth", meanings)
+    meanings = kind.by_sign("normal", "none", "inversion")
+    table["sign"] = _flags(
+        dims, signs, "sign of the mean change with depth", meanings, -1
+    )
     if kind.units == "degree_C":
         table["mean_temperature"].attrs["units_metadata"] = "temperature: on_scale"
     if not structures.has_values:
@@ -80,13 +83,10 @@ def summary(structures: Structures) -> xr.Dataset:
     return as_dataset(table, coords, title, structures.provenance())
 
 
-def _flags(dims: Any, values: Any, long_name: str, meanings: dict) -> xr.Variable:
-    """A variable of codes, with the meaning of each."""
-    attrs = {
-        "long_name": long_name,
-        "flag_values": np.array(list(meanings), np.int32),
-        "flag_meanings": " ".join(meanings.values()),
-    }
+def _flags(
+    dims: Any, values: Any, long_name: str, meanings: tuple, first: int = 0
+) -> xr.Variable:
+    attrs = {"long_name": long_name} | flag_attrs(meanings, np.int32, first)
     return xr.Variable(dims, values.astype(np.int32), attrs)
 
 

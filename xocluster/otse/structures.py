@@ -234,7 +234,8 @@ def take_structures(
     """Find the variables that made `labels`, and put the labels beside them."""
     source = take_labels(METHOD, ds, labels, names)
     recorded = source.parameters
-    if recorded.get("threshold") == GIVEN:  # The array is gone, and no plot marks 0.
+    # An array is not recorded. 0 stands in, since plots mark no threshold there.
+    if recorded.get("threshold") == GIVEN:
         recorded["threshold"] = 0
     options = Options.among(recorded)
     has_values = variable is not None or recorded.get("variable") != GIVEN

@@ -21,7 +21,7 @@ from xocluster.otse.field import (
 from xocluster.otse.options import MeasureOptions, Options, ThermoclineOptions
 from xocluster.otse.structures import Structures
 from xocluster.parallel import Output, stays_lazy
-from xocluster.results import described, on_samples, provenance
+from xocluster.results import described_as, on_samples, provenance
 
 # Long names and units, in the order in which they are worked out.
 EXTENT = {
@@ -90,10 +90,9 @@ def _restored(work: Callable, lattice: Lattice, *arrays: np.ndarray) -> np.ndarr
 
 
 def _by_name(results: xr.Variable, measures: Mapping) -> Maps:
-    parts = (results.isel({RESULT: place}) for place in range(len(measures)))
     return {
-        name: described(part.dims, part.data, *measures[name])
-        for name, part in zip(measures, parts, strict=True)
+        name: described_as(results.isel({RESULT: place}), *measures[name])
+        for place, name in enumerate(measures)
     }
 
 

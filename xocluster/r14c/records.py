@@ -67,7 +67,7 @@ def binned(
     means[is_short] = mean_errors[is_short] = np.nan
     if is_short.any():
         warn(
-            f"Left out {listed(np.array(titles)[is_short])}, with fewer than "
+            f"Left out {name_records(np.array(titles)[is_short])}, with fewer than "
             f"{options.min_count} dates in time_range. Lower min_count, or widen it."
         )
 
@@ -100,7 +100,7 @@ def binned(
     return as_dataset(variables, coords, "Binned records", attrs)
 
 
-def listed(titles: np.ndarray) -> str:
+def name_records(titles: np.ndarray) -> str:
     """Records by name, for a message."""
     the_rest = f" and {len(titles) - MOST_NAMED} more" * (len(titles) > MOST_NAMED)
     named = ", ".join(map(str, titles[:MOST_NAMED]))

@@ -247,9 +247,8 @@ class AgeField:
             rows[kept], positions[kept] = block[is_kept], cells[is_kept]
             n_kept = kept.stop
         rows, positions = rows[:n_kept], positions[:n_kept]
-        if (
-            self.grid is None
-        ):  # Records may share a place or have none; ages break ties.
+        # Records may share a place or have none, so their ages break ties.
+        if self.grid is None:
             order = np.lexsort([*rows.T, *np.nan_to_num(self.places[:, positions])])
             rows, positions = rows[order], positions[order]
         row_of = np.full(self.n_cells, -1)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from xocluster.cf import Resolver, coordinates_on
 from xocluster.errors import InputError
-from xocluster.geometry import find_grid, unit_vectors
+from xocluster.geometry import find_grid, place_tree, unit_vectors
 from xocluster.options import positive_number
 from xocluster.results.alignment import aligned, recorded_places
 from xocluster.results.calls import made_by, parameters_of
@@ -315,11 +315,7 @@ def regridded(
 
 
 def _nearest(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    from scipy.spatial import KDTree
-
-    known = np.flatnonzero(~np.isnan(source).any(axis=1))
-    known = known[np.lexsort(source[known].round(9).T)]  # so that ties fall alike
-    tree = KDTree(source[known])
+    tree, known = place_tree(source)
     carried = np.full(target.shape[:-1], NOT_ANALYSED, np.int32)
     placed = ~np.isnan(target).any(axis=-1)
     distance, nearest = tree.query(target[placed])

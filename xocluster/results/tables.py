@@ -1,5 +1,6 @@
 """Results as CF: described variables, on the caller's coordinates or their own."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -29,6 +30,23 @@ def described(
     if units.split(" ")[0] == "K":
         attrs["units_metadata"] = "temperature: difference"
     return xr.Variable(dims, values, attrs)
+
+
+def described_as(values: xr.Variable, long_name: str, units: str = "1") -> xr.Variable:
+    """`described`, for values that have their dimensions. Their attrs are dropped."""
+    return described(values.dims, values.data, long_name, units)
+
+
+def flag_attrs(meanings: Sequence[str], dtype: type, first: int = 0) -> dict[str, Any]:
+    """The CF attributes that name a variable's codes, which count up from `first`."""
+    words = (re.sub(r"[^A-Za-z0-9.+@-]", "_", meaning) for meaning in meanings)
+    codes: np.ndarray = np.arange(first, first + len(meanings), dtype=dtype)
+    return {"flag_values": codes, "flag_meanings": " ".join(words)}
+
+
+def significance(dims: Any, estimate: Estimate) -> xr.Variable:
+    """The variable ``significant``."""
+    return described(dims, estimate.is_significant, "its limits exclude zero", "")
 
 
 def with_limits(

@@ -22,7 +22,7 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry import GAP_GROWTH, RESULT, SURFACE_GAP, Columns
 from xocluster.parallel import is_lazy, reduced, require_memory, stays_lazy
-from xocluster.results import name_coordinates, provenance, selectable
+from xocluster.results import flag_attrs, name_coordinates, provenance, selectable
 from xocluster.signature.kernels.lie import log_signatures
 from xocluster.signature.options import Basis, Options
 
@@ -57,8 +57,7 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
         report_rejected(columns, options, rows.values[..., :HEAD], tally)
     verdict.attrs = {
         "long_name": "whether the profile is usable, or why not",
-        "flag_values": np.arange(len(VERDICTS), dtype=np.int8),
-        "flag_meanings": " ".join(VERDICTS),
+        **flag_attrs(VERDICTS, np.int8),
     }
     result = xr.DataArray(
         rows.data[..., HEAD:],

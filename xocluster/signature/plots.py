@@ -60,11 +60,9 @@ def plot(
             _map(regimes, ax)
         case "months":
             _monthly_shares(regimes, ax)
-        case "profiles":
-            quantity = variable or "temperature"
+        case "profiles" | "salinity":
+            quantity = "salinity" if kind == "salinity" else variable or "temperature"
             _percentile_profiles(regimes, ALIASES.get(quantity, quantity), ax)
-        case "salinity":
-            _percentile_profiles(regimes, "practical_salinity", ax)
         case "ts":
             _temperature_salinity(regimes, ax)
         case "commutators":

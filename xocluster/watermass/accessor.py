@@ -163,7 +163,7 @@ class WatermassAccessor(Accessor):
         True
         """
         options = Options.among(passed_options())
-        job = fractions.posed(
+        job = fractions.make_job(
             self._ds, options, end_members, weights, mixtures, penalties, names
         )
         return fractions.fractions(job, options)
@@ -238,7 +238,7 @@ class WatermassAccessor(Accessor):
         ['fraction_mean', 'fraction_std']
         """
         options = Options.among(passed_options())
-        job = fractions.posed(
+        job = fractions.make_job(
             self._ds, options, end_members, weights, mixtures, penalties, names
         )
         return fractions.uncertainty(job, spread, options, names)

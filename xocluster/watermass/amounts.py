@@ -27,9 +27,10 @@ from xocluster.parallel import (
     streamed,
 )
 from xocluster.results import (
-    described,
+    described_as,
     on_samples,
     provenance,
+    significance,
     with_limits,
 )
 from xocluster.stats import Estimate
@@ -66,20 +67,14 @@ def inventory(
     # A product of float64 and float32 would double the largest array.
     parts = fraction.fillna(0) * heights.astype(np.result_type(fraction.dtype, "f4"))
     thickness = parts.sum(level, dtype=np.float64).where(is_counted.any(level))
-    table = {
-        "thickness": described(
-            thickness.dims, thickness.data, "thickness of the water mass", "m"
-        )
-    }
+    table = {"thickness": described_as(thickness, "thickness of the water mass", "m")}
     if grid.has_areas:
         volume = (thickness * grid.areas).sum(grid.dims, min_count=1)
-        table["volume"] = described(
-            volume.dims, volume.data, "volume of the water mass", "m3"
-        )
+        table["volume"] = described_as(volume, "volume of the water mass", "m3")
         missed = grid.thickness(level).where(is_poor | is_outside, 0).sum([level])
         missed = (missed * grid.areas).sum(grid.dims)
-        table["volume_left_out"] = described(
-            missed.dims, missed.data, "volume that counts for no mass", "m3"
+        table["volume_left_out"] = described_as(
+            missed, "volume that counts for no mass", "m3"
         )
     attrs = provenance(water_masses=fractions.masses, names=resolver.used)
     coords = mass_coordinates(fractions.masses)
@@ -141,13 +136,9 @@ def trend(result: Any, names: Names | None) -> xr.Dataset:
     what = attribute(array.variable, "long_name") or str(array.name or "the series")
     units = f"{attribute(array.variable, 'units') or '1'} year-1".removeprefix("1 ")
     table = with_limits("slope", dims, estimate, f"trend in {what}", units) | {
-        "error": described(dims, error.data, "standard error of the trend", units),
-        "p_value": described(
-            dims, p_value.data, "chance of so great a trend if there is none"
-        ),
-        "significant": described(
-            dims, estimate.is_significant, "its limits exclude zero", ""
-        ),
+        "error": described_as(error, "standard error of the trend", units),
+        "p_value": described_as(p_value, "chance of so great a trend if there is none"),
+        "significant": significance(dims, estimate),
     }
     n_seasonal = terms.shape[1] - 2
     attrs = provenance(of=str(array.name), n_seasonal_terms=n_seasonal, names=names)

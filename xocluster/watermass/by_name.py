@@ -4,8 +4,7 @@ xarray aligns two objects by their indexes, and only a dimension's own coordinat
 still an index after a trip through a file. So `source` repeats `water_mass`.
 """
 
-import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,11 +24,6 @@ MASS_ORDER = "water_mass_order"
 def mass_coordinates(masses: Sequence[str]) -> dict[Any, xr.Variable]:
     """The names of the water masses, along `source`."""
     return name_coordinates(masses, "water_mass", "source")
-
-
-def flag_meanings(names: Iterable[str]) -> str:
-    """The CF attribute that names a variable's numbers."""
-    return " ".join(re.sub(r"[^A-Za-z0-9.+@-]", "_", name) for name in names)
 
 
 def masses_of(result: xr.Dataset | xr.DataArray) -> list[str]:

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Names, two_periods, without_faults
+from xocluster.cf import (
+    QUANTITIES,
+    SALINITIES,
+    TEMPERATURES,
+    Names,
+    two_periods,
+    without_faults,
+)
 from xocluster.errors import InputError, warn
 from xocluster.geometry import Profiles, find_profiles, unbroken
 from xocluster.kernels.bridging import bridged
@@ -19,18 +26,16 @@ from xocluster.results import (
     as_dataset,
     described,
     provenance,
+    significance,
     with_limits,
 )
 from xocluster.stats import Estimate
 from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import SampleGroups
-from xocluster.watermass.omp.end_members import TEMPERATURES
 from xocluster.watermass.omp.fractions import Job, job_that_made
 from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 from xocluster.watermass.options import Options
 
-SURFACE_GAP = 100.0  # m, that is bridged between two bottles at the surface
-GAP_GROWTH = 0.5  # the share of their depth that is added to that
 MOST_STEPS_BRIDGED = 2.5  # along the section, in units of `resolution`
 TRACK_WIDTH = 9.0  # degrees, the paper's bins; tracks farther apart are not repeats
 SAME_RESIDUAL = 1e-4  # of the end members' spread
@@ -42,6 +47,7 @@ NEIGHBOUR_SCALES = np.array([2.0, 1000.0, 0.2])  # degrees, m and K that count a
 FARTHEST = 3.0  # the neighbours' median distance, on those scales
 LEAST_BOTTLES = 10  # that an offset is measured from
 DRAWS = 24  # of the noise of measurement
+DEVIATIONS = 2  # of that noise, which the limits take in
 
 
 class Accuracy(NamedTuple):
@@ -52,10 +58,8 @@ class Accuracy(NamedTuple):
 
 
 ACCURACIES = {
-    **dict.fromkeys(("temperature", *TEMPERATURES), Accuracy(0.001, 0.002)),
-    **dict.fromkeys(
-        ("practical_salinity", "absolute_salinity"), Accuracy(0.001, 0.005)
-    ),
+    **dict.fromkeys(TEMPERATURES, Accuracy(0.001, 0.002)),
+    **dict.fromkeys(SALINITIES, Accuracy(0.001, 0.005)),
     "oxygen": Accuracy(0.4, 2.0),
     "nitrate": Accuracy(0.08, 0.6),
     "phosphate": Accuracy(0.008, 0.04),
@@ -64,6 +68,11 @@ ACCURACIES = {
     "dic": Accuracy(1.2, 4.0),
 }
 UNKNOWN = Accuracy(0.0, 0.0)
+
+
+def longest_gap(depth: np.ndarray) -> np.ndarray:
+    """The metres that are bridged between two bottles: 100, and half their depth."""
+    return 100.0 + 0.5 * depth
 
 
 @dataclass(frozen=True)
@@ -92,7 +101,7 @@ class Sections:
                 (len(self.depths), len(self.nodes), rows.shape[1] + 1), np.nan
             )
         depth = self.profiles["depth"][samples]
-        reach = SURFACE_GAP + GAP_GROWTH * self.depths
+        reach = longest_gap(self.depths)
         by_cast = zip(
             np.split(depth, starts[1:]), np.split(rows, starts[1:]), strict=True
         )
@@ -158,37 +167,25 @@ def change(
     both = np.array(grids)
     is_repeat = np.abs(both[1, ..., -1:] - both[0, ..., -1:]) <= TRACK_WIDTH
     early, late = np.where(is_repeat, both[..., :-1], np.nan)
-    dims, long_name = (
-        ("group", "depth", options.along, "source"),
-        "late minus early fraction",
-    )
+    dims = ("group", "depth", options.along, "source")
+    long_name = "late minus early fraction"
     variables = {
         "change": described(dims, late - early, long_name),
         "early": described(dims, early, "early fraction"),
         "late": described(dims, late, "late fraction"),
     }
-    coords = mass_coordinates(masses) | {
-        name: xr.Variable(name, values, QUANTITIES[name].attrs)
-        for name, values in (
-            ("depth", sections.depths),
-            (options.along, sections.nodes),
-        )
-    }
+    coords = mass_coordinates(masses)
+    for name, values in (("depth", sections.depths), (options.along, sections.nodes)):
+        coords[name] = xr.Variable(name, values, QUANTITIES[name].attrs)
     if jobs := _jobs(ds, sections, fractions, names):
         offsets, bias, margin = _measurement_effects(sections, jobs, rows)
         estimate = Estimate.within(late - early, margin)
         bias = np.where(np.isnan(estimate.value), np.nan, bias)
+        what = "late minus early tracer in deep water"
         variables |= with_limits("change", dims, estimate, long_name) | {
             "bias": described(dims, bias, "change that the offsets alone would give"),
-            "significant": described(
-                dims, estimate.is_significant, "its limits exclude zero", ""
-            ),
-            "offset": described(
-                ("group", "constraint"),
-                offsets,
-                "late minus early tracer in deep water",
-                "",
-            ),
+            "significant": significance(dims, estimate),
+            "offset": described(("group", "constraint"), offsets, what, ""),
         }
         coords |= jobs["early"].tracer_coordinates()
     if groups:
@@ -211,11 +208,8 @@ def _sections(
     options: Options,
     n_masses: int,
 ) -> Sections:
-    along, resolution, depths = (
-        options.along,
-        options.resolution,
-        np.array(options.depths),
-    )
+    along, resolution = options.along, options.resolution
+    depths = np.array(options.depths)
     latitude, longitude, time = map(profiles.stamp, ("latitude", "longitude", "time"))
     if latitude is None or longitude is None or time is None:
         raise InputError(
@@ -337,17 +331,16 @@ def _measurement_effects(
         bottles, samples = {}, {}
         for name, job in jobs.items():
             usable = sections.samples(name, group)
-            samples[name] = usable = usable[
-                ~np.isnan(fractions[name][usable]).any(axis=1)
-            ]
+            usable = usable[~np.isnan(fractions[name][usable]).any(axis=1)]
+            samples[name] = usable
             observed = Observed.split(job.mixing, columns[name][usable])
             incomplete = job.parameters["incomplete"]
             bottles[name] = Bottles(job.mixing, incomplete, observed, places[usable])
         offsets = _deep_offsets(bottles["early"], bottles["late"])
-        # Either cruise may be the one that is off.
+        # Either cruise may be the one that is off, and their noise is independent.
         (if_early, early_noise), (if_late, late_noise) = (
-            _effects(sections, samples[name], bottles[name], offsets, sign)
-            for name, sign in (("early", 1), ("late", -1))
+            _effects(sections, samples[name], bottles[name], offsets, sign, seed)
+            for name, sign, seed in (("early", 1, 2), ("late", -1, 0))
         )
         bias = np.where(np.abs(if_early) > np.abs(if_late), if_early, if_late)
         margin = np.abs(bias) + np.sqrt(early_noise + late_noise) + LEAST_MARGIN
@@ -366,15 +359,16 @@ def _effects(
     bottles: Bottles,
     offsets: np.ndarray,
     sign: int,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """On the grid: the bias if this period has the offsets, and a squared margin."""
     shifts = sign * _possible_offsets(offsets, bottles.mixing.tracers)
-    effects = bottles.effects([*shifts, *bottles.noise(seed=sign + 1)])
+    effects = bottles.effects([*shifts, *bottles.noise(seed)])
     grid = sections.gridded(samples, effects.reshape(-1, math.prod(effects.shape[1:])))
     grid = grid[..., :-1].reshape(*grid.shape[:2], *effects.shape[1:])
     bias, assumed, noise = np.split(grid, [1, len(shifts)], axis=2)
-    # The two periods share an assumed offset, and noise counts at two deviations.
-    squared = (assumed**2).sum(axis=2) / 2 + 4 * (noise**2).mean(axis=2)
+    # The two periods share an assumed offset.
+    squared = (assumed**2).sum(axis=2) / 2 + DEVIATIONS**2 * (noise**2).mean(axis=2)
     return sign * bias[:, :, 0], squared
 
 

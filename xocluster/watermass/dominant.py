@@ -17,17 +17,14 @@ from xocluster.results import (
     GivenLabels,
     as_dataset,
     cluster_coordinate,
-    described,
+    described_as,
+    flag_attrs,
     make_labels,
     provenance,
     take_labels,
     text_variable,
 )
-from xocluster.watermass.by_name import (
-    MASS_ORDER,
-    GivenFractions,
-    flag_meanings,
-)
+from xocluster.watermass.by_name import MASS_ORDER, GivenFractions
 from xocluster.watermass.features import SALINITY, THETA, Samples
 from xocluster.watermass.options import METHOD
 
@@ -49,8 +46,7 @@ def dominant(
     attrs = {
         "long_name": "dominant water mass",
         "n_clusters": len(masses),
-        "flag_values": np.arange(len(masses), dtype=np.int32),
-        "flag_meanings": flag_meanings(masses),
+        **flag_attrs(masses, np.int32),
         **provenance(fractions.parameters, water_masses=masses),
     }
     # xr.concat keeps only the first's attrs, but each part's scalar coordinates.
@@ -117,16 +113,15 @@ def summary(dominance: Dominance) -> xr.Dataset:
     numbers, dims = np.arange(len(masses)), list(samples.sizes)
     member = labels == xr.Variable("cluster", numbers)
     weight = member * sizes
-    table: dict[Any, xr.Variable] = {}
-
-    def add(name: str, values: xr.Variable, long_name: str, units: str = "1") -> None:
-        table[name] = described(values.dims, values.data, long_name, units)
-
-    add("n_samples", member.sum(dims).astype(np.int32), "samples that it dominates")
-    add("share", weight.sum(dims) / weight.sum().where(member.any()), "its share")
+    counts = member.sum(dims).astype(np.int32)
+    share = weight.sum(dims) / weight.sum().where(member.any())
+    table: dict[Any, xr.Variable] = {
+        "n_samples": described_as(counts, "samples that it dominates"),
+        "share": described_as(share, "its share"),
+    }
     if weighting == "volume":
         volume = weight.sum([dim for dim in dims if dim in space])
-        add("volume", volume, "volume that it dominates", "m3")
+        table["volume"] = described_as(volume, "volume that it dominates", "m3")
     for name, values in sorted(fields.items()):
         # From the means of powers, since a second pass would keep every chunk.
         mean, squares = (
@@ -135,8 +130,7 @@ def summary(dominance: Dominance) -> xr.Dataset:
         )
         attrs = QUANTITIES[name].attrs if name in QUANTITIES else values.attrs
         table[name] = xr.Variable(mean.dims, mean.data, attrs)
-        add(
-            f"{name}_std",
+        table[f"{name}_std"] = described_as(
             (squares - mean**2).variable.clip(0) ** 0.5,
             f"standard deviation of {values.attrs['long_name']}",
             values.attrs.get("units", "1").replace("degree_C", "K"),

@@ -31,7 +31,7 @@ from xocluster.parallel import (
     map_blocks,
     require_memory,
 )
-from xocluster.results import described, look_up, with_places
+from xocluster.results import described_as, look_up, with_places
 
 THETA = "potential_temperature"
 SALINITY = "practical_salinity"
@@ -127,7 +127,7 @@ class Samples:
     def density(self) -> xr.Variable:
         """σ₀ in kg/m³: the Dataset's own, or else derived."""
         if name := find_name(self.resolver.ds, *DENSITY_NAMES):
-            return self.resolver.unconverted(name) % 1000  # a whole density does too
+            return self.resolver.unconverted(name) % 1000  # 1027 stands for 27.
         water = self["absolute_salinity"], self["conservative_temperature"]
         return elementwise(gsw.sigma0, *water)
 
@@ -137,21 +137,19 @@ class Samples:
         variables: Sequence[xr.Variable],
         outputs: Mapping[str, PerSample],
         sizes: Mapping[str, int],
-        *common: Any,
+        common: Any,
     ) -> dict[str, xr.Variable]:
-        """Call ``work(*common, rows)``, with a column for each of `variables`."""
+        """Call ``work(common, rows)``, with a column for each of `variables`."""
         mapped = map_blocks(
-            partial(_on_rows, work, list(outputs), len(common)),
+            partial(_on_rows, work, list(outputs)),
             variables,
             self.sizes,
             [Output({d: sizes[d] for d in o.dims}, o.dtype) for o in outputs.values()],
             at_once=SAMPLES_AT_ONCE,
-            common=common,
+            common=[common],
         )
         return {
-            name: described(
-                variable.dims, variable.data, output.long_name, output.units
-            )
+            name: described_as(variable, output.long_name, output.units)
             for variable, (name, output) in zip(mapped, outputs.items(), strict=True)
         }
 
@@ -193,16 +191,12 @@ class SampleGroups(NamedTuple):
         return {self.title: variable, "group": variable}
 
 
-def _on_rows(
-    work: Callable, outputs: list[str], n_common: int, *arguments: Any
-) -> list:
-    results = work(
-        *arguments[:n_common], np.stack(arguments[n_common:], axis=-1, dtype=float)
-    )
+def _on_rows(work: Callable, outputs: list[str], common: Any, *columns: Any) -> list:
+    results = work(common, np.stack(columns, axis=-1, dtype=float))
     return [results[name] for name in outputs]
 
 
-def finished(
+def finish_fractions(
     ds: xr.Dataset, samples: Samples, result: xr.Dataset, **advice: str
 ) -> xr.Dataset:
     """Fractions as the caller gets them: with their places, and their gaps reported."""

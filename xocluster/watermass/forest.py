@@ -26,7 +26,12 @@ from xocluster.results import (
     selectable,
 )
 from xocluster.watermass.by_name import GivenFractions, mass_coordinates
-from xocluster.watermass.features import PerSample, SampleGroups, Samples, finished
+from xocluster.watermass.features import (
+    PerSample,
+    SampleGroups,
+    Samples,
+    finish_fractions,
+)
 from xocluster.watermass.options import MOST_DEPTH, Options
 
 if TYPE_CHECKING:
@@ -157,7 +162,7 @@ def predict(
     attrs = provenance(parameters, extrapolate=extrapolate, names=samples.names)
     coords = mass_coordinates(masses)
     result = on_samples(ds, results, "Predicted water-mass fractions", attrs, coords)
-    return finished(
+    return finish_fractions(
         ds,
         samples,
         result,
@@ -192,21 +197,20 @@ def _examples(
     if groups is not None:
         codes = aligned(ds, "groups", groups, samples.sizes)
     rows = samples.rows([*columns, codes, poor_fit & (not options.poor_fit)])
-    rows = rows[~np.isnan(rows[:, len(options.predictors) : -2]).any(axis=1)]
+    of_masses = slice(len(options.predictors), len(columns))
+    rows = rows[~np.isnan(rows[:, of_masses]).any(axis=1)]
+    predictors, targets = rows[:, : of_masses.start], rows[:, of_masses]
+    group, is_poor = rows[:, of_masses.stop :].T
     faults = {
-        "are poor fits (pass poor_fit=True, or widen tolerance)": rows[:, -1] > 0,
-        "are in no group (fill in groups)": np.isnan(rows[:, -2]),
+        "are poor fits (pass poor_fit=True, or widen tolerance)": is_poor > 0,
+        "are in no group (fill in groups)": np.isnan(group),
     }
-    for name, column in zip(options.predictors, rows.T, strict=False):
+    for name, column in zip(options.predictors, predictors.T, strict=True):
         faults[f"have no usable {name} (leave it out of predictors)"] = np.isnan(column)
-    sampled = feature_rows(options.predictors, rows[:, : len(options.predictors)])
-    rows = rows[without_faults(faults), :-1]
-    features = feature_rows(options.predictors, rows[:, : len(options.predictors)])
-    targets = rows[:, len(options.predictors) : -1]
-    order = np.lexsort([*targets.T, *features.T])
-    return Examples(
-        features[order], targets[order], rows[order, -1], samples.names, sampled
-    )
+    sampled = feature_rows(options.predictors, predictors)
+    kept = np.flatnonzero(without_faults(faults))
+    kept = kept[np.lexsort([*targets[kept].T, *sampled[kept].T])]
+    return Examples(sampled[kept], targets[kept], group[kept], samples.names, sampled)
 
 
 def _require_room(examples: Examples, options: Options, n_forests: int) -> None:
@@ -217,7 +221,9 @@ def _require_room(examples: Examples, options: Options, n_forests: int) -> None:
     require_memory(size, "The forests", "Lower trees, folds or max_depth")
 
 
-def grown(examples: Examples, left_out: np.ndarray, options: Options, seed: int) -> Any:
+def grow_forest(
+    examples: Examples, left_out: np.ndarray, options: Options, seed: int
+) -> Any:
     """scikit-learn's forest for the samples that are not `left_out`."""
     from sklearn.ensemble import RandomForestRegressor
 
@@ -244,7 +250,7 @@ def _skill(forest: Any, examples: Examples, left_out: np.ndarray) -> np.ndarray:
 
 
 def tree_arrays(forest: Any) -> list[dict[str, np.ndarray]]:
-    """Each tree in the model's form, with links that count from its own start."""
+    """Each tree in the model's form, but for the links that `join_trees` sets."""
     trees = []
     for tree in (estimator.tree_ for estimator in forest.estimators_):
         is_leaf = tree.children_left < 0
@@ -257,7 +263,7 @@ def tree_arrays(forest: Any) -> list[dict[str, np.ndarray]]:
             {
                 "split": np.where(is_leaf, -1, tree.feature).astype(np.int16),
                 "threshold": threshold.astype(np.float32),
-                "link": np.where(is_leaf, np.cumsum(is_leaf) - 1, tree.children_right),
+                "link": tree.children_right,
                 "leaf_fraction": tree.value[is_leaf, :, 0].astype(np.float32),
             }
         )
@@ -267,11 +273,11 @@ def tree_arrays(forest: Any) -> list[dict[str, np.ndarray]]:
 def _fold(
     examples: Examples, left_out: np.ndarray, options: Options, seed: int
 ) -> tuple:
-    forest = grown(examples, left_out, options, seed)
+    forest = grow_forest(examples, left_out, options, seed)
     return tree_arrays(forest), pd.Series(_skill(forest, examples, left_out)).mean()
 
 
-def joined(folds: list[list[dict[str, np.ndarray]]]) -> dict[str, np.ndarray]:
+def join_trees(folds: list[list[dict[str, np.ndarray]]]) -> dict[str, np.ndarray]:
     """The trees of all the folds, end to end."""
     trees = [tree for fold in folds for tree in fold]
     arrays = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
@@ -319,7 +325,7 @@ def fit(
     )
     terms = feature_names(options.predictors)
     least, greatest = _domain(examples, terms)
-    arrays = joined([trees for trees, _ in by_fold]) | {
+    arrays = join_trees([trees for trees, _ in by_fold]) | {
         "feature_min": least,
         "feature_max": greatest,
         "r2": np.array([score for _, score in by_fold]),
@@ -340,7 +346,7 @@ def _held_out(
 ) -> tuple[np.ndarray, np.ndarray]:
     """On one group: each mass's R², and each predictor's importance."""
     left_out = examples.groups == code
-    forest = grown(examples, left_out, options, options.seed)
+    forest = grow_forest(examples, left_out, options, options.seed)
     skill = _skill(forest, examples, left_out)
     return skill, _importance(forest, examples, left_out, options)
 

@@ -23,7 +23,7 @@ from xocluster.plotting import (
 )
 from xocluster.results import aligned, take_table
 from xocluster.watermass.by_name import GivenFractions, masses_of
-from xocluster.watermass.change import GAP_GROWTH, SURFACE_GAP, TRACK_WIDTH
+from xocluster.watermass.change import TRACK_WIDTH, longest_gap
 from xocluster.watermass.dominant import Dominance, dominant, join_dominance
 from xocluster.watermass.features import SALINITY, THETA, Samples, quantity_of
 from xocluster.watermass.omp.end_members import EndMembers
@@ -148,17 +148,15 @@ def _station_line(samples: Samples, values: xr.Variable) -> StationLine | None:
         samples.rows([north, unbroken(east), depth, days, values, density]),
         columns=["latitude", "longitude", "depth", "days", "value", "density"],
     )
-    return StationLine.find(table, TRACK_WIDTH, lambda z: SURFACE_GAP + GAP_GROWTH * z)
+    return StationLine.find(table, TRACK_WIDTH, longest_gap)
 
 
 def _temperature_salinity(
     dominance: Dominance, values: xr.Variable, ax: "Axes", style: dict[str, Any]
 ) -> "ScalarMappable":
     """A T–S diagram, in the temperature and salinity that the end members state."""
-    samples, recorded = (
-        dominance.samples,
-        dominance.origin.parameters.get("end_members"),
-    )
+    samples = dominance.samples
+    recorded = dominance.origin.parameters.get("end_members")
     members = EndMembers.from_json(recorded) if recorded else None
     temperature, salinity = (members and members.pair) or (THETA, SALINITY)
     rows = samples.rows([samples[salinity], samples[temperature], values])

@@ -162,7 +162,7 @@ class Field:
         self, work: Callable[..., Any], variables: Sequence[xr.Variable]
     ) -> list[Any]:
         """``work(lattice, *arrays)`` for each step in turn, whatever it returns."""
-        boxed = self.map(partial(_in_a_box, work), variables, Output({}, object))
+        boxed = self.map(partial(_as_one_object, work), variables, Output({}, object))
         return list(np.ravel(boxed.values))
 
     def chunked(self) -> "Field":
@@ -170,7 +170,8 @@ class Field:
         return replace(self, values=self.values.chunk(name=uuid.uuid4().hex))
 
 
-def _in_a_box(work: Callable[..., Any], *arguments: Any) -> np.ndarray:
+def _as_one_object(work: Callable[..., Any], *arguments: Any) -> np.ndarray:
+    """Any result as an array of one object, since `map` takes only arrays."""
     return shared(work(*arguments), lazy=False).data
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from xocluster.geometry import Fold, Grid, Plane
-from xocluster.otse.field.variables import TEMPERATURE, VariableKind
+from xocluster.otse.field.variables import TEMPERATURE_KIND, VariableKind
 
 if TYPE_CHECKING:
     from xocluster.otse.kernels.contrast import Order
@@ -71,7 +71,7 @@ class Lattice:
     footprint: Footprint
     depth: np.ndarray  # in the input's order; may have length 1 along rows or columns
     heights: np.ndarray | float = 1.0  # of the cells, in m; likewise
-    kind: VariableKind = TEMPERATURE
+    kind: VariableKind = TEMPERATURE_KIND
 
     @cached_property
     def order(self) -> "Order":

@@ -45,6 +45,13 @@ class VariableKind(NamedTuple):
     least_change: float | None = None  # over 10 m, that counts; None if unknown
     normal: int = -1  # the sign of its usual change with depth
 
+    def by_sign(self, normal: Any, uniform: Any, inversion: Any) -> tuple:
+        """Three values, in the order of a change with depth of −1, 0 and +1."""
+        falling, rising = (
+            (normal, inversion) if self.normal < 0 else (inversion, normal)
+        )
+        return falling, uniform, rising
+
     def difference(self, power: int = 1) -> str:
         """The units of its differences, or of their squares."""
         units = self.units.replace("degree_C", "K")
@@ -62,9 +69,9 @@ class VariableKind(NamedTuple):
 
 
 # The least changes of these three alter density about equally.
-TEMPERATURE = VariableKind("temperature", "degree_C", 0.05)
-SALINITY = VariableKind("salinity", "1", 0.01, +1)
-DENSITY = VariableKind("density", "kg m-3", 0.01, +1)
+TEMPERATURE_KIND = VariableKind("temperature", "degree_C", 0.05)
+SALINITY_KIND = VariableKind("salinity", "1", 0.01, +1)
+DENSITY_KIND = VariableKind("density", "kg m-3", 0.01, +1)
 # Those of tracers are the same share of their range in the ocean, about 1 in 600.
 LEAST_SHARE = 1 / 600
 TRACERS = {
@@ -128,7 +135,7 @@ def read_clustered(
         resolver = Resolver(ds, TEMPERATURES[:1], names)
         water = map(resolver.variable, (SALINITIES[1], TEMPERATURES[2]))
         values = elementwise(gsw.sigma0, *water)
-        return ClusteredVariable(resolver, values, DENSITY, TEMPERATURES[2])
+        return ClusteredVariable(resolver, values, DENSITY_KIND, TEMPERATURES[2])
     if variable not in (*FAMILIES, *MEASURED):
         raise InputError(
             "variable must be 'temperature', 'salinity', 'density', another quantity "
@@ -151,9 +158,9 @@ def _read_quantity(
     ds, units = resolver.ds, QUANTITIES[quantity].units
     kind = VariableKind(quantity, units, *TRACERS.get(quantity, ()))
     if quantity in TEMPERATURES:
-        kind = TEMPERATURE
+        kind = TEMPERATURE_KIND
     elif quantity in SALINITIES:
-        kind = SALINITY._replace(units=units)
+        kind = SALINITY_KIND._replace(units=units)
     source = resolver.finder.find(quantity) or ()
     is_anomaly = len(source) == 1 and _says_anomaly(source[0], ds.variables[source[0]])
     check = None
@@ -165,7 +172,9 @@ def _read_quantity(
             is_anomaly = bool(decided(raw, _looks_like_anomaly).values)
     if is_anomaly:
         stated = _kind_of(source[0], ds.variables[source[0]])
-        kind = TEMPERATURE._replace(units="K") if quantity in TEMPERATURES else stated
+        kind = (
+            TEMPERATURE_KIND._replace(units="K") if quantity in TEMPERATURES else stated
+        )
         anomaly = _as_it_stands(ds, source[0], kind, names, by_zeros=False)
         anomaly.resolver.used[quantity] = source[0]
         return anomaly
@@ -228,10 +237,16 @@ def _kind_of(name: str, variable: xr.Variable) -> VariableKind:
     if re.search("sea_water_(potential_)?density|sigma|^(rho|dens)", words) and (
         re.fullmatch(r"(kg ?(/ ?m\W*3|m\W*-3))?", units)
     ):
-        return DENSITY
-    if has_units_of(TEMPERATURES[0]) if units else is_named(TEMPERATURE, TEMPERATURES):
+        return DENSITY_KIND
+    if (
+        has_units_of(TEMPERATURES[0])
+        if units
+        else is_named(TEMPERATURE_KIND, TEMPERATURES)
+    ):
         in_kelvin = "k" in units.lower() or _says_anomaly(name, variable)
-        return TEMPERATURE._replace(units="K") if in_kelvin else TEMPERATURE
-    if is_named(SALINITY, SALINITIES) and (not units or has_units_of(SALINITIES[0])):
-        return SALINITY
+        return TEMPERATURE_KIND._replace(units="K") if in_kelvin else TEMPERATURE_KIND
+    if is_named(SALINITY_KIND, SALINITIES) and (
+        not units or has_units_of(SALINITIES[0])
+    ):
+        return SALINITY_KIND
     return VariableKind("value", units or "1")

@@ -222,7 +222,7 @@ def _as_result(
     attrs: dict[str, Any],
 ) -> xr.Dataset:
     """The ages and the dates themselves, on the dimensions of `layout`."""
-    columns, coords = table.finished()
+    columns, coords = table.columns_and_coords()
     dates = dates[["age", "error", "delta_r", "delta_r_error"]]
     if table.options.f14c:
         dates = dates.rename(columns={"age": "f14c", "error": "f14c_error"})
@@ -382,7 +382,9 @@ class CalendarAgeTable:
             if where.any():
                 warn(f"{where.sum()} of {len(where)} dates may lie beyond {fault}.")
 
-    def finished(self) -> tuple[dict[str, np.ndarray], dict[str, xr.Variable]]:
+    def columns_and_coords(
+        self,
+    ) -> tuple[dict[str, np.ndarray], dict[str, xr.Variable]]:
         """Columns with a row for each date, and the coordinates of their other axes."""
         n, options = len(self.older_than), self.options
         counts = (

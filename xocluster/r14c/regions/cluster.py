@@ -94,9 +94,8 @@ def cluster(
         labels = _connected_parts(field, labels, positions)
     weights, ages = features.weights[inside], features.mean_ages[inside]
     region_ages = np.bincount(labels, weights * ages) / np.bincount(labels, weights)
-    labels = np.argsort(np.argsort(-region_ages, kind="stable")).astype(np.int32)[
-        labels
-    ]
+    ranks = np.argsort(np.argsort(-region_ages, kind="stable")).astype(np.int32)
+    labels = ranks[labels]
     n_regions = len(region_ages)
     attrs: dict[str, Any] = {
         "long_name": "region of coherent reservoir age",

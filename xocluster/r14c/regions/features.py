@@ -8,7 +8,7 @@ import xarray as xr
 from xocluster.errors import InputError, warn
 from xocluster.parallel import Output, map_blocks, require_memory
 from xocluster.r14c.options import Normalization, Options
-from xocluster.r14c.records import listed
+from xocluster.r14c.records import name_records
 from xocluster.r14c.series import (
     BLOCK_ROWS,
     MOST_RECORDS,
@@ -203,7 +203,7 @@ def _comparable_records(
     lost = np.delete(series.positions, kept)
     if len(lost) and len(kept) > 1:
         warn(
-            f"Left out {listed(field.titles[np.sort(lost)])}: no other has ages at "
+            f"Left out {name_records(field.titles[np.sort(lost)])}: no other has ages at "
             f"{LEAST_SHARED[normalize]} of the same steps. Raise max_gap or lower step "
             "in binned."
         )

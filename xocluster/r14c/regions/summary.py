@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from xocluster.cf import QUANTITIES, Names, Tally
 from xocluster.errors import InputError, warn
-from xocluster.geometry import Grid, kilometres, unit_vectors
+from xocluster.geometry import Grid, kilometres, place_tree, unit_vectors
 from xocluster.options import options_by_item
 from xocluster.parallel import counted
 from xocluster.r14c.options import METHOD, Normalization, Options
@@ -291,8 +291,6 @@ def locate(
     max_distance: float | None,
 ) -> xr.Dataset:
     """For each site, the region of the nearest cell that was analysed."""
-    from scipy.spatial import KDTree
-
     sites = options_by_item("site", latitude=latitude, longitude=longitude)
     north, east = sites.values()
     if not (np.abs(north) <= 90).all() or not np.isfinite(east).all():
@@ -305,11 +303,9 @@ def locate(
     )
     if not len(wet):
         raise InputError("No labelled cell has a position. Name them with names=.")
-    # Sorted, so that a tie falls to the same cell however the map is laid out.
-    wet = wet[np.lexsort(unit_vectors(*places[:, wet]).round(9).T)]
-    tree = KDTree(unit_vectors(*places[:, wet]))
+    tree, rows = place_tree(unit_vectors(*places[:, wet]))
     chords, nearest = tree.query(unit_vectors(north.values, east.values))
-    cell, dims = wet[nearest], north.dims
+    cell, dims = wet[rows[nearest]], north.dims
     distance, reach = kilometres(chords), max_distance or _reach(regions.field.grid)
     if n_far := np.count_nonzero(distance > reach):
         warn(

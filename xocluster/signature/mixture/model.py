@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -183,8 +184,10 @@ class Model:
         }
         if any(model.sizes[dim] != size for dim, size in expected.items()):
             raise damaged("its arrays do not fit its options")
-        scaling, mixture = Scaling(*arrays[:3]), Mixture(*arrays[3:6])
-        decoder, bounds = Decoder(*arrays[6:11]), arrays[11:]
+        unread = iter(arrays)  # in the order that `to_dataset` wrote them
+        scaling = Scaling(*islice(unread, len(Scaling._fields)))
+        mixture = Mixture(*islice(unread, len(Mixture._fields)))
+        decoder, bounds = Decoder(*islice(unread, len(Decoder._fields))), [*unread]
         is_finite = all(np.isfinite(array).all() for array in arrays)
         if not (is_finite and (np.linalg.eigvalsh(mixture.covariances) > 0).all()):
             raise damaged("it holds impossible values")

@@ -30,9 +30,11 @@ RESTRAINT = 0.001  # the price of a shift of 1
 N_SEEDS = 12  # runs of profiles, the best of which starts the shifting
 SEED_PROFILES = 40  # the shortest such run
 
-N_NEXT = 3  # the following profiles that each one is compared with
-ALIKE = 3  # the greatest offset at which two profiles agree
-AGREEMENT_Z = 4.0  # standard errors by which they must agree more than by chance
+# Layers are sought only if neighbouring profiles agree more often than by chance.
+PROFILES_COMPARED = 3  # that follow each one
+AGREEING_OFFSET = 3  # units of salinity, within which two profiles agree
+ERRORS_ABOVE_CHANCE = 4.0  # standard errors, by which the agreement must pass chance
+
 PEAK_WIDTH = 1.5
 VALLEY = 12  # within which the count must fall, on both sides of a layer
 LEAST_APART = 5  # between two layers
@@ -117,7 +119,7 @@ class StepAxis:
 
 
 def smoothed(curves: np.ndarray, width: float) -> np.ndarray:
-    """Curves on an `StepAxis`, averaged under a bell of that standard deviation."""
+    """Curves on a `StepAxis`, averaged under a bell of that standard deviation."""
     from scipy.ndimage import gaussian_filter1d
 
     return gaussian_filter1d(curves * 1.0, width * BINS_PER_UNIT)
@@ -212,12 +214,13 @@ def neighbours_agree(rows: pd.DataFrame) -> bool:
 
     rows = rows.sort_values("way", kind="stable")
     starts = np.flatnonzero(np.diff(rows["place"], prepend=-1, append=-1))
-    offsets, weights = pair_offsets(np.array(rows["salinity"]), starts, N_NEXT, REACH)
-    chance = (2 * ALIKE + 1) / (2 * REACH + 1)
-    gain = (weights * ((np.abs(offsets) <= ALIKE) - chance)).sum()
-    return bool(
-        gain > AGREEMENT_Z * np.sqrt(chance * (1 - chance) * (weights**2).sum())
+    offsets, weights = pair_offsets(
+        np.array(rows["salinity"]), starts, PROFILES_COMPARED, REACH
     )
+    chance = (2 * AGREEING_OFFSET + 1) / (2 * REACH + 1)
+    gain = (weights * ((np.abs(offsets) <= AGREEING_OFFSET) - chance)).sum()
+    error = np.sqrt(chance * (1 - chance) * (weights**2).sum())
+    return bool(gain > ERRORS_ABOVE_CHANCE * error)
 
 
 def find_peaks(

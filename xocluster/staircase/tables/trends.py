@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import MOST_LEFT_OUT, QUANTITIES, Tally, in_seconds
+from xocluster.cf import MOST_LEFT_OUT, QUANTITIES, YEAR, Tally, in_seconds
 from xocluster.errors import InputError, warn
 from xocluster.geometry import unit_vectors
 from xocluster.results import as_dataset, described, with_limits
@@ -14,7 +14,6 @@ from xocluster.staircase.steps import GRAVITY, HEAT_CAPACITY
 from xocluster.staircase.tables.by_profile import Layers
 from xocluster.stats import Estimate, jackknife_margin
 
-SECONDS_PER_YEAR = 365.25 * 86_400
 PASCALS_PER_DBAR = 1e4
 LEAST_DEPLOYMENTS = 3
 LEAST_FOR_QUADRATIC = 8  # deployments: its six terms, time, and one to spare
@@ -51,7 +50,7 @@ def trends(layers: Layers, degree: int | None) -> xr.Dataset:
         rate = Estimate.within(slope, margin)
         table |= with_limits(name, "cluster", rate, f"change per year in {what}", units)
     # A dbar of water has the same mass whatever its density.
-    watts = thickness * PASCALS_PER_DBAR / GRAVITY * HEAT_CAPACITY / SECONDS_PER_YEAR
+    watts = thickness * PASCALS_PER_DBAR / GRAVITY * HEAT_CAPACITY / YEAR
     warming = STATE.index(TEMPERATURE)
     heat = Estimate.within(slopes[warming] * watts, margins[warming] * watts)
     long_name = "heat stored in the layer"
@@ -105,7 +104,7 @@ def _years(layers: Layers) -> np.ndarray:
         raise InputError(
             "Trends need each profile's time. Name it with names={'time': ...}."
         )
-    return in_seconds(time).values / SECONDS_PER_YEAR
+    return in_seconds(time).values / YEAR
 
 
 def _places(layers: Layers, are_fitted: bool) -> np.ndarray:

@@ -28,8 +28,8 @@ from xocluster.watermass.features import (
 
 SPREAD = "_spread"
 # The pairs of temperature and salinity that mix linearly, the more usual first.
-TEMPERATURES = (THETA, "conservative_temperature")
-SALINITIES = (SALINITY, "absolute_salinity")
+MIXING_TEMPERATURES = (THETA, "conservative_temperature")
+MIXING_SALINITIES = (SALINITY, "absolute_salinity")
 # A step in density is a hole if it is this many times the equal steps on its two sides.
 HOLE = 1.5
 DENSITY_SLACK = 5e-6  # as float32 rounds σ₀
@@ -97,7 +97,7 @@ class EndMembers:
         """The table's own temperature and salinity, if it has both."""
         temperature, salinity = (
             next((kind for kind in kinds if kind in self.values), None)
-            for kinds in (TEMPERATURES, SALINITIES)
+            for kinds in (MIXING_TEMPERATURES, MIXING_SALINITIES)
         )
         return (temperature, salinity) if temperature and salinity else None
 
@@ -170,11 +170,8 @@ class EndMembers:
             long_name = "potential density anomaly from which the row holds"
             variables[DENSITY] = described("source", self.density, long_name, "kg m-3")
         for tracer, values in self.values.items():
-            tracer_attrs = (
-                QUANTITIES[tracer].attrs
-                if tracer in QUANTITIES
-                else {"long_name": tracer}
-            )
+            known = QUANTITIES.get(tracer)
+            tracer_attrs = known.attrs if known else {"long_name": tracer}
             variables[tracer] = xr.Variable("source", values, tracer_attrs)
             if tracer in self.spreads:
                 variables[tracer + SPREAD] = described(

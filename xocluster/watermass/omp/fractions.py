@@ -14,13 +14,14 @@ from xocluster.errors import InputError, warn
 from xocluster.parallel import checked, is_lazy
 from xocluster.results import (
     aligned,
+    flag_attrs,
     name_coordinates,
     on_samples,
     provenance,
     text_variable,
 )
-from xocluster.watermass.by_name import GivenFractions, flag_meanings, mass_coordinates
-from xocluster.watermass.features import OXYGEN, PerSample, Samples, finished
+from xocluster.watermass.by_name import GivenFractions, mass_coordinates
+from xocluster.watermass.features import OXYGEN, PerSample, Samples, finish_fractions
 from xocluster.watermass.omp.mixing_model import (
     MixingModel,
     Observed,
@@ -71,10 +72,11 @@ class Job:
         self,
         call: str,
         work: Callable,
+        common: Any,
         outputs: Mapping[str, PerSample],
         *resolved: Any,
     ) -> xr.Dataset:
-        """Apply ``work(mixing, observed, incomplete)`` to every sample."""
+        """Apply ``work(incomplete, common, rows)`` to every block of samples."""
         mixing, members = self.mixing, self.mixing.members
         sizes = {
             "source": len(members.names),
@@ -82,8 +84,8 @@ class Job:
             "constraint": len(mixing.tracers),
             "process": len(mixing.groups),
         }
-        block = partial(_on_rows, work, self.parameters["incomplete"])
-        variables = self.samples.map(block, self.variables, outputs, sizes, mixing)
+        block = partial(work, incomplete := self.parameters["incomplete"])
+        variables = self.samples.map(block, self.variables, outputs, sizes, common)
         coords = mass_coordinates(members.names)
         if "subtype_fraction" in outputs:
             coords |= name_coordinates(members.subtypes, "subtype", "part")
@@ -91,15 +93,9 @@ class Job:
             coords |= self.tracer_coordinates()
         attrs = provenance(*resolved, self.parameters)
         result = on_samples(self.ds, variables, f"Water-mass {call}", attrs, coords)
-        return finished(
-            self.ds,
-            self.samples,
-            result,
-            if_missing=""
-            if self.parameters["incomplete"]
-            else "pass incomplete=True, or give it a weight of 0",
-            otherwise=self._why_unsolved(),
-        )
+        fix = "" if incomplete else "pass incomplete=True, or give it a weight of 0"
+        advice = {"if_missing": fix, "otherwise": self._why_unsolved()}
+        return finish_fractions(self.ds, self.samples, result, **advice)
 
     def _why_unsolved(self) -> str:
         """What can keep a sample that has its tracers from being solved."""
@@ -124,9 +120,8 @@ class Job:
         }
 
 
-def _on_rows(
-    work: Callable, incomplete: bool, mixing: MixingModel, rows: np.ndarray
-) -> dict[str, np.ndarray]:
+def _observed(mixing: MixingModel, rows: np.ndarray) -> Observed:
+    """A block of samples, once its penalties and weights are checked."""
     observed = Observed.split(mixing, rows)
     if (observed.penalties < 0).any():
         raise InputError("penalties must not be negative; use 0 for no penalty.")
@@ -137,10 +132,10 @@ def _on_rows(
             f"weights must be finite and not negative, and at most {MOST_FACTOR:g}; 0 "
             "leaves one out."
         )
-    return work(mixing, observed, incomplete)
+    return observed
 
 
-def posed(
+def make_job(
     ds: xr.Dataset,
     options: Options,
     end_members: Any,
@@ -287,14 +282,13 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
     if len(mixing.groups) < 2:
         outputs["remineralization"] = outputs["remineralization"]._replace(dims=())
     work = partial(_fractions, options.tolerance, options.bounds)
-    result = job.run("fractions", work, outputs, options)
+    result = job.run("fractions", work, mixing, outputs, options)
     result.fraction.attrs["ancillary_variables"] = "ambiguous poor_fit"
     if mixing.mixtures:
-        result.mixture.attrs |= {
-            "flag_values": np.arange(len(mixing.mixtures), dtype=np.int32),
-            "flag_meanings": flag_meanings(map("+".join, mixing.mixtures)),
-            "valid_min": np.int32(0),
-        }
+        meanings = [*map("+".join, mixing.mixtures)]
+        result.mixture.attrs.update(
+            flag_attrs(meanings, np.int32), valid_min=np.int32(0)
+        )
     if not is_lazy(result.misfit.variable):
         counts, n_solved = result.n_tracers, int(result.misfit.count())
         lacking = (counts > 0) & (counts < len(job.mixing.tracers))
@@ -310,10 +304,11 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
 def _fractions(
     tolerance: float,
     bounds: bool,
-    mixing: MixingModel,
-    observed: Observed,
     incomplete: bool,
+    mixing: MixingModel,
+    rows: np.ndarray,
 ) -> dict[str, np.ndarray]:
+    observed = _observed(mixing, rows)
     solution = solve(mixing, observed, incomplete, bounds=bounds)
     result = solution._asdict() | {
         "n_tracers": (~np.isnan(observed.tracers)).sum(axis=1),
@@ -324,16 +319,12 @@ def _fractions(
         result["mass_residual"] = excess = solution.fraction.sum(axis=1) - 1
         result["poor_fit"] |= np.abs(excess) > MASS_SHARE * tolerance
     if mixing.varying:
-        result["weight"] = np.tile(
-            [*mixing.weights.values()], (len(solution.misfit), 1)
-        )
-        result["weight"][:, [*map(mixing.tracers.index, mixing.varying)]] = (
-            observed.weights
-        )
+        weights = np.tile([*mixing.weights.values()], (len(rows), 1))
+        weights[:, [*map(mixing.tracers.index, mixing.varying)]] = observed.weights
+        result["weight"] = weights
     if len(mixing.groups) < 2:  # which makes no dimension
-        result["remineralization"] = (
-            solution.remineralization.sum(1) + 0 * solution.misfit
-        )
+        total = solution.remineralization.sum(axis=1)
+        result["remineralization"] = np.where(np.isnan(solution.misfit), np.nan, total)
     if bounds:
         result["fraction_min"], result["fraction_max"] = solution.bounds.swapaxes(0, 1)
     return result
@@ -356,15 +347,18 @@ def uncertainty(
         members = replace(mixing.members, values=values)
         mixings.append(replace(mixing, members=members, weights=weights))
     recorded = {name: np.asarray(values).tolist() for name, values in spreads.items()}
-    work = partial(_spread, mixings)
-    return job.run("uncertainty", work, SPREAD_OUTPUTS, options, {"spread": recorded})
+    resolved = options, {"spread": recorded}
+    return job.run("uncertainty", _spread, mixings, SPREAD_OUTPUTS, *resolved)
 
 
-def _spread(mixings: list[MixingModel], _: MixingModel, *arrays: Any) -> dict[str, Any]:
+def _spread(
+    incomplete: bool, mixings: list[MixingModel], rows: np.ndarray
+) -> dict[str, Any]:
+    observed = _observed(mixings[0], rows)
     mean: Any = 0.0
     squares: Any = 0.0
     for count, mixing in enumerate(mixings, 1):  # Welford's running variance
-        fraction = solve(mixing, *arrays).fraction
+        fraction = solve(mixing, observed, incomplete).fraction
         before = fraction - mean
         mean = mean + before / count
         squares = squares + before * (fraction - mean)

@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import QUANTITIES, Finder, Names, checked_names
+from xocluster.cf import (
+    QUANTITIES,
+    SALINITIES,
+    TEMPERATURES,
+    Finder,
+    Names,
+    checked_names,
+)
 from xocluster.errors import InputError, warn
 from xocluster.options import (
     Check,
@@ -33,11 +40,8 @@ LEAST_SPREAD = 0.2  # of a class of density, as a share of the usual one
 SAME_COST = 1e-6  # mixtures fit equally well within this share of 1 plus their cost
 LEAST_RANGE = 1e-4  # by which a fraction must move, for two solutions to differ
 
-
 WEIGHTS = {
-    **dict.fromkeys(("temperature", "potential_temperature"), 24.0),
-    **dict.fromkeys(("conservative_temperature", "absolute_salinity"), 24.0),
-    "practical_salinity": 24.0,
+    **dict.fromkeys((*TEMPERATURES, *SALINITIES), 24.0),
     "oxygen": 7.0,
     **dict.fromkeys(("nitrate", "phosphate", "silicate", "alkalinity", "dic"), 2.0),
 }
