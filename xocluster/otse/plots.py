@@ -178,7 +178,7 @@ def _distribution(structures: Structures, ax: "Axes") -> None:
     field = structures.field
     options = with_stencil(structures.options, field)
     thresholds = present(threshold_of(field, options).values)
-    if (stated := structures.source.array.attrs.get("threshold")) is not None:
+    if (stated := structures.passed.array.attrs.get("threshold")) is not None:
         thresholds = np.array([stated])  # It may have been pooled over more steps.
     thresholds = thresholds[thresholds > 0]
     for counts in histograms(field, options, pool=True).values:

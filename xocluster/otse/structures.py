@@ -212,14 +212,14 @@ class Structures:
 
     field: Field
     labels: xr.Variable  # on the field's dimensions
-    source: GivenLabels
+    passed: GivenLabels
     options: Options  # that made the labels, but with the variable to measure
     has_values: bool  # false if they came from an array that was not passed again
 
     def provenance(self, *resolved: Any) -> dict[str, Any]:
         """Attributes for a result. Its ``variable`` is the one that was clustered."""
         measured = self.options.without_arrays().variable if self.has_values else None
-        inherited = {"variable": measured} | self.source.parameters
+        inherited = {"variable": measured} | self.passed.parameters
         return provenance(
             inherited, *resolved, measured_variable=measured, names=self.field.names
         )
@@ -232,19 +232,19 @@ def take_structures(
     variable: str | xr.DataArray | None = None,
 ) -> Structures:
     """Find the variables that made `labels`, and put the labels beside them."""
-    source = take_labels(METHOD, ds, labels, names)
-    recorded = source.parameters
+    passed = take_labels(METHOD, ds, labels, names)
+    recorded = passed.parameters
     # An array is not recorded. 0 stands in, since plots mark no threshold there.
     if recorded.get("threshold") == GIVEN:
         recorded["threshold"] = 0
     options = Options.among(recorded)
     has_values = variable is not None or recorded.get("variable") != GIVEN
     if not has_values:
-        variable = xr.full_like(source.array, np.nan, np.float32).rename(None)
+        variable = xr.full_like(passed.array, np.nan, np.float32).rename(None)
         variable.attrs = {}
     if variable is not None:
         options = replace(options, variable=name_if_held(ds, variable))
-    field = read_field(ds, options, source.names, count_losses="never")
-    on_field = field.of_samples(source.on(field.ds, field.sample_sizes), NOT_ANALYSED)
+    field = read_field(ds, options, passed.names, count_losses="never")
+    on_field = field.of_samples(passed.on(field.ds, field.sample_sizes), NOT_ANALYSED)
     on_field = on_field.set_dims(dict(field.values.sizes))
-    return Structures(field, on_field, source, options, has_values)
+    return Structures(field, on_field, passed, options, has_values)

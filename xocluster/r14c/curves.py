@@ -103,7 +103,7 @@ def curves(
 
     numbers = np.unique(wanted)
     distinct = [curve_of(number) for number in numbers]
-    attrs = regions.source.provenance(
+    attrs = regions.passed.provenance(
         cluster=None if is_global else wanted.values.tolist(),
         atmosphere=GIVEN,
         series=series,

@@ -133,7 +133,7 @@ def _difference(regions: LabelledField, other: Any, ax: "Axes") -> None:
     field = regions.field
     other = take_labels(METHOD, field.ds, other, None, "other").array
     mapped = field.to_map(regions.labels, np.arange(field.n_cells), NOT_ANALYSED)
-    labels = xr.DataArray(mapped, regions.source.array.coords).assign_coords(
+    labels = xr.DataArray(mapped, regions.passed.array.coords).assign_coords(
         {k: v for k, v in field.ds.coords.items() if set(v.dims) <= set(mapped.dims)}
     )
     carried = labels.copy(data=regridded(other, field.ds, field.sizes).values)

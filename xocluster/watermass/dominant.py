@@ -61,23 +61,23 @@ class Dominance:
     samples: Samples
     labels: xr.Variable
     masses: list[str]
-    origin: GivenLabels
+    passed: GivenLabels
 
 
 def join_dominance(ds: xr.Dataset, labels: object, names: Names | None) -> Dominance:
     """Find the variables that made `labels`, and put the labels beside them."""
-    origin = take_labels(METHOD, ds, labels, names)
-    masses = origin.parameters.get("water_masses")
-    _require_one_numbering(origin.array, masses)
-    origin = replace(origin, array=origin.array.drop_vars(MASS_ORDER, errors="ignore"))
-    samples = Samples(ds, [THETA, SALINITY, *_tracers_used(origin)], origin.names)
-    values = origin.on(ds, samples.sizes)
+    passed = take_labels(METHOD, ds, labels, names)
+    masses = passed.parameters.get("water_masses")
+    _require_one_numbering(passed.array, masses)
+    passed = replace(passed, array=passed.array.drop_vars(MASS_ORDER, errors="ignore"))
+    samples = Samples(ds, [THETA, SALINITY, *_tracers_used(passed)], passed.names)
+    values = passed.on(ds, samples.sizes)
     masses = (
         masses
-        or origin.array.attrs.get("flag_meanings", "").split()
+        or passed.array.attrs.get("flag_meanings", "").split()
         or [str(number) for number in range(int(values.max()) + 1)]
     )
-    return Dominance(samples, values, masses, origin)
+    return Dominance(samples, values, masses, passed)
 
 
 def _require_one_numbering(labels: xr.DataArray, masses: list[str] | None) -> None:
@@ -102,8 +102,8 @@ def _tracers_used(labels: GivenLabels) -> list[str]:
 def summary(dominance: Dominance) -> xr.Dataset:
     """The table along `cluster`. On a grid, cells count by their volume."""
     samples, masses = dominance.samples, dominance.masses
-    incomplete = dominance.origin.parameters.get("incomplete", False)
-    tracers = _tracers_used(dominance.origin)
+    incomplete = dominance.passed.parameters.get("incomplete", False)
+    tracers = _tracers_used(dominance.passed)
     fields = {name: samples.tracer(name, may_be_empty=incomplete) for name in tracers}
     for name in (THETA, SALINITY, "depth"):
         if (variable := samples.resolver.optional(name)) is not None:
@@ -138,7 +138,7 @@ def summary(dominance: Dominance) -> xr.Dataset:
     gaps = {(name,): ((labels >= 0) & fields[name].isnull()).sum() for name in fields}
     table = computed(table | gaps)
     n_missing = {name: int(table.pop((name,))) for name in fields}
-    _report(n_missing, int(table["n_samples"].sum()), dominance.origin)
+    _report(n_missing, int(table["n_samples"].sum()), dominance.passed)
     steps = table["volume"].dims if weighting == "volume" else ()
     carried = coordinates_on(samples.resolver.ds, steps)
     coords = {k: v for k, v in carried.items() if k not in (*table, MASS_ORDER)} | {
@@ -146,7 +146,7 @@ def summary(dominance: Dominance) -> xr.Dataset:
         "water_mass": text_variable("cluster", masses, "water mass"),
         "cluster_name": text_variable("cluster", masses, "water mass"),
     }
-    attrs = {"weighted_by": weighting} | dominance.origin.provenance()
+    attrs = {"weighted_by": weighting} | dominance.passed.provenance()
     result = as_dataset(table, coords, "Dominant water masses", attrs)
     # `cluster` holds numbers, so a second index aligns two summaries by name. It is
     # not on water_mass, which to_dataframe would then leave out.

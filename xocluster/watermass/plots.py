@@ -156,41 +156,45 @@ def _temperature_salinity(
 ) -> "ScalarMappable":
     """A T–S diagram, in the temperature and salinity that the end members state."""
     samples = dominance.samples
-    recorded = dominance.origin.parameters.get("end_members")
-    members = EndMembers.from_json(recorded) if recorded else None
-    temperature, salinity = (members and members.pair) or (THETA, SALINITY)
+    recorded = dominance.passed.parameters.get("end_members")
+    end_members = EndMembers.from_json(recorded) if recorded else None
+    temperature, salinity = (end_members and end_members.pair) or (THETA, SALINITY)
     rows = samples.rows([samples[salinity], samples[temperature], values])
     rows = rows[~np.isnan(rows).any(axis=1)]
     x, y, shades = rows[:: len(rows) // MOST_POINTS + 1].T
     drawn = ax.scatter(x, y, 4, shades, linewidths=0, rasterized=True, **style)
     ax.margins(0.14, 0.08)  # These leave room for the names.
-    if members and members.pair and set(dominance.masses) <= set(members.names):
-        _end_members(members.only(dominance.masses), salinity, temperature, ax)
+    if (
+        end_members
+        and end_members.pair
+        and set(dominance.masses) <= set(end_members.names)
+    ):
+        _end_members(end_members.only(dominance.masses), salinity, temperature, ax)
     finish_ts_diagram(ax, salinity, temperature)
     return drawn
 
 
 def _end_members(
-    members: EndMembers, salinity: str, temperature: str, ax: "Axes"
+    end_members: EndMembers, salinity: str, temperature: str, ax: "Axes"
 ) -> None:
     """A star for each subtype, or a line through its densities, and the names."""
     rows = pd.DataFrame(
-        {"x": members.values[salinity], "y": members.values[temperature]}
+        {"x": end_members.values[salinity], "y": end_members.values[temperature]}
     )
-    mass = members.mass_numbers[members.subtype_numbers]
+    mass = end_members.mass_numbers[end_members.subtype_numbers]
     colour = colours(mass)
-    if members.density is None:
+    if end_members.density is None:
         ax.scatter(rows.x, rows.y, 130, colour, marker="*", ec="black", zorder=3)
         lines = rows.groupby(mass)
     else:
-        by_density = rows.iloc[np.argsort(members.density)]
-        lines = by_density.groupby(pd.Series(members.subtype_numbers))
+        by_density = rows.iloc[np.argsort(end_members.density)]
+        lines = by_density.groupby(pd.Series(end_members.subtype_numbers))
     for _, line in lines:
         if len(line) > 1:
             ax.plot(line.x, line.y, color="black", linewidth=2.6)
             ax.plot(line.x, line.y, color=colour[line.index[0]], linewidth=1.4)
     warmest = rows.loc[rows.groupby(mass).y.idxmax()]
-    name_points(ax, warmest.to_numpy(), members.names, rows.to_numpy())
+    name_points(ax, warmest.to_numpy(), end_members.names, rows.to_numpy())
 
 
 def _residuals(
@@ -201,12 +205,12 @@ def _residuals(
     ax: "Axes",
 ) -> None:
     """Box every tracer's residuals, or draw those of one `tracer` on the section."""
-    mixture, members = fractions.result, fractions.parameters.get("end_members")
-    if "constraint" not in mixture.dims or not members:
+    mixture, end_members = fractions.result, fractions.parameters.get("end_members")
+    if "constraint" not in mixture.dims or not end_members:
         raise InputError("kind='residuals' takes the Dataset that fractions() returns.")
     tracers = mixture.tracer.values.tolist()
     if tracer is None:
-        _residual_boxes(mixture, members, ax)
+        _residual_boxes(mixture, end_members, ax)
         return
     quantity = one_of("tracer", quantity_of(tracer), tracers)
     constraint = tracers.index(quantity)
@@ -220,12 +224,12 @@ def _residuals(
     ax.figure.colorbar(drawn, ax=ax, label=label)
 
 
-def _residual_boxes(mixture: Any, members: dict[str, Any], ax: "Axes") -> None:
+def _residual_boxes(mixture: Any, end_members: dict[str, Any], ax: "Axes") -> None:
     """A box for each tracer, in units of that tracer's spread among the end members."""
     tracers = mixture.tracer.values.tolist()
     residuals = mixture.residual.transpose("constraint", ...).values
     scaled = [
-        values[~np.isnan(values)] / (np.std(members[tracer], ddof=1) or np.nan)
+        values[~np.isnan(values)] / (np.std(end_members[tracer], ddof=1) or np.nan)
         for tracer, values in zip(tracers, residuals, strict=True)
     ]
     ax.boxplot(scaled, whis=(1, 99), showfliers=False)

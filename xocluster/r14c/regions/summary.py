@@ -56,13 +56,13 @@ class LabelledField:
     """An `AgeField` with a region's label in every cell."""
 
     field: AgeField
-    source: GivenLabels  # the labels as the caller passed them
+    passed: GivenLabels  # as the caller gave them
     labels: np.ndarray  # on the flat map
 
     @property
     def options(self) -> Options:
         """The options that made the labels."""
-        return Options.among(self.source.parameters)
+        return Options.among(self.passed.parameters)
 
     @cached_property
     def series(self) -> SeriesRows:
@@ -97,7 +97,7 @@ class LabelledField:
     @property
     def parents(self) -> np.ndarray | None:
         """The parent of each of the `clusters`, if they were found `within` others."""
-        if (parents := self.source.array.attrs.get(PARENT_ATTRIBUTE)) is None:
+        if (parents := self.passed.array.attrs.get(PARENT_ATTRIBUTE)) is None:
             return None
         if self.clusters[-1] >= np.size(parents):
             raise InputError(
@@ -166,21 +166,21 @@ def join_labels(
     ds: xr.Dataset, labels: object, names: Names | None, *, regrid: bool = False
 ) -> LabelledField:
     """Put the labels beside the Dataset's series; with `regrid`, from any map."""
-    source = take_labels(METHOD, ds, labels, names)
-    options = Options.among(source.parameters)
-    field = find_field(ds, options, source.names, strict=not regrid)
+    passed = take_labels(METHOD, ds, labels, names)
+    options = Options.among(passed.parameters)
+    field = find_field(ds, options, passed.names, strict=not regrid)
     if regrid:
-        on_map = regridded(source.array, ds, field.sizes)
+        on_map = regridded(passed.array, ds, field.sizes)
     else:
-        on_map = source.on(ds, field.sizes)
-    return LabelledField(field, replace(source, names=field.names), field.flat(on_map))
+        on_map = passed.on(ds, field.sizes)
+    return LabelledField(field, replace(passed, names=field.names), field.flat(on_map))
 
 
 def whole_ocean(ds: xr.Dataset, names: Names | None) -> LabelledField:
     """The Dataset's series as one region, for a call that was given no labels."""
     field = find_field(ds, Options(), names)
-    source = GivenLabels("labels", xr.DataArray(), field.names)
-    return LabelledField(field, source, np.zeros(field.n_cells, dtype=np.int32))
+    passed = GivenLabels("labels", xr.DataArray(), field.names)
+    return LabelledField(field, passed, np.zeros(field.n_cells, dtype=np.int32))
 
 
 def summary(regions: LabelledField) -> xr.Dataset:
@@ -218,7 +218,7 @@ def summary(regions: LabelledField) -> xr.Dataset:
         "bridged_share": by_region(bridged, "share of the ages that were interpolated"),
     }
     coords = {"cluster": cluster_coordinate(regions.clusters, "region")}
-    attrs = regions.source.provenance()
+    attrs = regions.passed.provenance()
     return on_samples(field.ds, table, "Reservoir-age regions", attrs, coords)
 
 
@@ -262,7 +262,7 @@ def offsets(regions: LabelledField) -> xr.Dataset:
             table[f"mean_{name}"] = described(dims[0], mean, f"mean of {name}", "year")
     meaning = "what stands in for the cell's ages"
     coords = {"reference": described(dims[0], np.array([*references]), meaning, "")}
-    attrs = regions.source.provenance()
+    attrs = regions.passed.provenance()
     return on_samples(field.ds, table, "Reservoir-age offsets", attrs, coords)
 
 
@@ -278,7 +278,7 @@ def _references(regions: LabelledField) -> dict[str, np.ndarray]:
     if regions.parents is not None:
         parent_of = np.unique(regions.parents, return_inverse=True)[1]
         groups = np.where(regions.groups >= 0, parent_of[regions.groups], -1)
-        normalize = (regions.source.parameters.get("within") or {}).get("normalize")
+        normalize = (regions.passed.parameters.get("within") or {}).get("normalize")
         medoids = regions.medoids_of(groups, normalize)
         references["parent_medoid"] = rows[medoids[parent_of]]
     return references | {"region_medoid": rows[regions.medoids]}
@@ -319,7 +319,7 @@ def locate(
         "distance": described(dims, distance, "distance to the nearest wet cell", "km"),
         **_places_of("cell", dims, places[:, cell]),
     }
-    attrs = regions.source.provenance(max_distance=reach)
+    attrs = regions.passed.provenance(max_distance=reach)
     return as_dataset(variables, north.coords, "Regions of sites", attrs)
 
 

@@ -62,7 +62,7 @@ class Layers:
     profiles: Profiles
     labels: np.ndarray
     options: Options
-    source: GivenLabels  # the labels as the caller passed them
+    passed: GivenLabels  # as the caller gave them
 
     @cached_property
     def inside(self) -> np.ndarray:
@@ -102,7 +102,7 @@ class Layers:
 
     @cached_property
     def casts(self) -> Casts:
-        return describe_casts(self.ds, self.steps, self.source.names)
+        return describe_casts(self.ds, self.steps, self.passed.names)
 
     @cached_property
     def is_trusted(self) -> np.ndarray:
@@ -114,7 +114,7 @@ class Layers:
 
     def rises(self) -> np.ndarray:
         """Whether salinity rises through each layer's staircase; 1 if unknown."""
-        stated = np.atleast_1d(self.source.array.attrs.get(RISING_ATTRIBUTE, []))
+        stated = np.atleast_1d(self.passed.array.attrs.get(RISING_ATTRIBUTE, []))
         if self.clusters.max(initial=-1) >= len(stated):
             return np.ones(len(self.clusters))
         return stated[self.clusters]
@@ -219,18 +219,18 @@ class Layers:
 
 def join_layers(ds: xr.Dataset, labels: object, names: Names | None) -> Layers:
     """Read the variables that made `labels`, and put the labels beside them."""
-    source = take_labels(METHOD, ds, labels, names)
-    profiles, used = read_hydrography(ds, source.names)
-    if source.array.dtype.kind == "f":
-        source = replace(source, array=source.array.fillna(MASKED))
-    values = source.on(ds, profiles.sample_sizes)
+    passed = take_labels(METHOD, ds, labels, names)
+    profiles, used = read_hydrography(ds, passed.names)
+    if passed.array.dtype.kind == "f":
+        passed = replace(passed, array=passed.array.fillna(MASKED))
+    values = passed.on(ds, profiles.sample_sizes)
     profiles.tally(values >= 0).report(what="labelled samples")
     for key in ("platform", "direction"):
-        if key in source.names:
-            used[key] = str(np.ravel(source.names[key])[0])
-    options = Options.of_labels(source.parameters)
-    source = replace(source, names=used)
-    return Layers(ds, profiles, profiles.gather(values), options, source)
+        if key in passed.names:
+            used[key] = str(np.ravel(passed.names[key])[0])
+    options = Options.of_labels(passed.parameters)
+    passed = replace(passed, names=used)
+    return Layers(ds, profiles, profiles.gather(values), options, passed)
 
 
 def step_table(ds: xr.Dataset, names: Names | None) -> xr.Dataset:
@@ -266,7 +266,7 @@ def layer_table(layers: Layers) -> xr.Dataset:
     columns |= interfaces(columns, lower, exists)
     casts = layers.casts if layers.are_steps else None
     variables, coords = _on_profiles(layers.profiles, casts, layers.coordinate, columns)
-    attrs = layers.source.provenance()
+    attrs = layers.passed.provenance()
     return as_dataset(variables, coords, "Staircase layers by profile", attrs)
 
 
@@ -320,7 +320,7 @@ def _next_layer_down(
 def _ranks(layers: Layers) -> np.ndarray:
     """Each layer's place by salinity, among all that were found, masked ones too."""
     order = np.argsort(layers.means(SALINITY), kind="stable")
-    stated = np.atleast_1d(layers.source.array.attrs.get(SALINITY_ATTRIBUTE, []))
+    stated = np.atleast_1d(layers.passed.array.attrs.get(SALINITY_ATTRIBUTE, []))
     # Without stated salinities, gaps in numbers that run in order show masked layers.
     choices = [layers.clusters, -layers.clusters]
     if layers.clusters.max(initial=-1) < len(stated):

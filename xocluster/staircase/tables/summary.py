@@ -63,7 +63,7 @@ def summary(layers: Layers) -> xr.Dataset:
         ),
     }
     fit = _quadratic_fit(table["pressure"].values[~outlier], published[~outlier])
-    attrs = fit | layers.source.provenance()
+    attrs = fit | layers.passed.provenance()
     return as_dataset(table, {"cluster": layers.coordinate}, "Staircase layers", attrs)
 
 
@@ -137,7 +137,7 @@ def _lateral_ratios(layers: Layers) -> Estimate:
     if (time := layers.profiles.stamp("time")) is not None:
         # Any unit will do, since only their order and their intervals' ratios count.
         times = comparable_times(time).values
-    instrument = find_instruments(layers.ds, layers.profiles, layers.source.names)[0]
+    instrument = find_instruments(layers.ds, layers.profiles, layers.passed.names)[0]
     estimates = [
         _ratio_and_margin(x[rows], y[rows], times[rows], instrument[rows])
         for x, y, rows in zip(thermal, haline, is_held, strict=True)

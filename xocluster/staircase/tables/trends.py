@@ -60,8 +60,8 @@ def trends(layers: Layers, degree: int | None) -> xr.Dataset:
         table[f"n_{what}"] = described("cluster", n.astype(np.int32), f"{what} fitted")
     salinity = ("cluster", layers.means(SALINITY), QUANTITIES[SALINITY].attrs)
     coords = {"cluster": layers.coordinate, "layer_salinity": xr.Variable(*salinity)}
-    names = {**layers.source.names, **layers.casts.names}
-    attrs = layers.source.provenance(degree=degree, names=names)
+    names = {**layers.passed.names, **layers.casts.names}
+    attrs = layers.passed.provenance(degree=degree, names=names)
     return as_dataset(table, coords, "Trends of staircase layers", attrs)
 
 

@@ -21,13 +21,13 @@ PAPERS_TRACERS = ("oxygen", "nitrate", "phosphate", "alkalinity")
 FAR = 0.2  # the neighbours' median distance, in standard deviations of θ and S
 
 
-def _pair_of(members: EndMembers) -> tuple[str, str]:
-    if members.pair is None:
+def _pair_of(end_members: EndMembers) -> tuple[str, str]:
+    if end_members.pair is None:
         raise InputError(
             "The end members need columns of temperature and salinity, such as theta "
-            f"and salinity, but have {', '.join(members.values)}."
+            f"and salinity, but have {', '.join(end_members.values)}."
         )
-    return members.pair
+    return end_members.pair
 
 
 def complete(
@@ -76,14 +76,14 @@ def complete(
         )
     added = dict(zip(tracers, np.transpose(medians)[2:], strict=True))
     spread = dict(zip(wanted, np.transpose(spreads), strict=True))
-    members = replace(
+    end_members = replace(
         pairs, values=pairs.values | added, spreads=spread | pairs.spreads
     )
     report = described(
         "source", np.array(distances), "median scaled distance in θ and S"
     )
     attrs = provenance(options, tracers=tracers, names=samples.names)
-    return members.to_dataset({"neighbour_distance": report}, attrs)
+    return end_members.to_dataset({"neighbour_distance": report}, attrs)
 
 
 def drift(
@@ -91,15 +91,15 @@ def drift(
     fractions: GivenFractions,
     periods: dict[str, Any],
     options: Options,
-    end_members: Any,
+    table: Any,
     names: Names | None,
 ) -> xr.Dataset:
     """The end members, moved by the change in θ and S in each one's purest cells."""
-    members = _table_of(ds, fractions, end_members, names)
-    pair, cells, fixed = _pair_of(members), options.cells, options.fixed
-    if unknown := set(fixed) - set(members.names):
+    end_members = _table_of(ds, fractions, table, names)
+    pair, cells, fixed = _pair_of(end_members), options.cells, options.fixed
+    if unknown := set(fixed) - set(end_members.names):
         raise InputError(
-            f"fixed names {sorted(unknown)}, but the masses are {members.names}."
+            f"fixed names {sorted(unknown)}, but the masses are {end_members.names}."
         )
     samples = Samples(ds, pair, fractions.names(ds, names))
     time = samples["time"]
@@ -128,9 +128,11 @@ def drift(
         fields[name] = weighted.sum(step, skipna=False)
     fields = computed(fields)
     steps = np.array([fields[name].set_dims(space).values.ravel() for name in pair])
-    shares = fields["fraction"].set_dims({"source": len(members.names)} | space).values
-    changes = np.zeros((2, len(members.names)))
-    for place, (name, share) in enumerate(zip(members.names, shares, strict=True)):
+    shares = (
+        fields["fraction"].set_dims({"source": len(end_members.names)} | space).values
+    )
+    changes = np.zeros((2, len(end_members.names)))
+    for place, (name, share) in enumerate(zip(end_members.names, shares, strict=True)):
         if name in fixed:
             continue
         known = np.flatnonzero(~np.isnan(steps.sum(axis=0)) & (share.ravel() > 0))
@@ -141,17 +143,17 @@ def drift(
             )
         ranked = known[np.lexsort([*steps[:, known], -share.ravel()[known]])]
         changes[:, place] = steps[:, ranked[:cells]].mean(axis=1)
-    of_rows = changes[:, members.mass_numbers[members.subtype_numbers]]
+    of_rows = changes[:, end_members.mass_numbers[end_members.subtype_numbers]]
     moved = dict(zip(pair, of_rows, strict=True))
     values = {
-        name: column + moved.get(name, 0) for name, column in members.values.items()
+        name: column + moved.get(name, 0) for name, column in end_members.values.items()
     }
     reports = {
         f"{name}_change": described("source", moved[name], "late minus early", units)
         for name, units in ((pair[0], "K"), (pair[1], QUANTITIES[pair[1]].units))
     }
-    attrs = provenance(options, end_members=members.to_json(), names=samples.names)
-    return replace(members, values=values).to_dataset(reports, attrs)
+    attrs = provenance(options, end_members=end_members.to_json(), names=samples.names)
+    return replace(end_members, values=values).to_dataset(reports, attrs)
 
 
 def _late_minus_early(time: xr.Variable, periods: dict[str, Any]) -> np.ndarray:
@@ -169,20 +171,20 @@ def _late_minus_early(time: xr.Variable, periods: dict[str, Any]) -> np.ndarray:
 
 
 def _table_of(
-    ds: xr.Dataset, fractions: GivenFractions, end_members: Any, names: Names | None
+    ds: xr.Dataset, fractions: GivenFractions, table: Any, names: Names | None
 ) -> EndMembers:
     """The table in the order of the fractions; by default, the one that made them."""
-    if end_members is not None:
-        members = read_table(ds, end_members, names)
+    if table is not None:
+        end_members = read_table(ds, table, names)
     elif recorded := fractions.parameters.get("end_members"):
-        members = EndMembers.from_json(recorded)
+        end_members = EndMembers.from_json(recorded)
     else:
         raise InputError(
             "These fractions do not record their table. Pass end_members=."
         )
-    if not set(fractions.masses) <= set(members.names):
+    if not set(fractions.masses) <= set(end_members.names):
         raise InputError(
             f"The fractions are of {fractions.masses}, but the end members are "
-            f"{members.names}. Pass the table that made them."
+            f"{end_members.names}. Pass the table that made them."
         )
-    return members.only(fractions.masses)
+    return end_members.only(fractions.masses)

@@ -77,18 +77,18 @@ class Job:
         *resolved: Any,
     ) -> xr.Dataset:
         """Apply ``work(incomplete, common, rows)`` to every block of samples."""
-        mixing, members = self.mixing, self.mixing.members
+        mixing, end_members = self.mixing, self.mixing.end_members
         sizes = {
-            "source": len(members.names),
-            "part": len(members.subtypes),
+            "source": len(end_members.names),
+            "part": len(end_members.subtypes),
             "constraint": len(mixing.tracers),
             "process": len(mixing.groups),
         }
         block = partial(work, incomplete := self.parameters["incomplete"])
         variables = self.samples.map(block, self.variables, outputs, sizes, common)
-        coords = mass_coordinates(members.names)
+        coords = mass_coordinates(end_members.names)
         if "subtype_fraction" in outputs:
-            coords |= name_coordinates(members.subtypes, "subtype", "part")
+            coords |= name_coordinates(end_members.subtypes, "subtype", "part")
         if "residual" in outputs:
             coords |= self.tracer_coordinates()
         attrs = provenance(*resolved, self.parameters)
@@ -99,9 +99,9 @@ class Job:
 
     def _why_unsolved(self) -> str:
         """What can keep a sample that has its tracers from being solved."""
-        members, causes = self.mixing.members, []
-        if members.density is not None:
-            span = "{:g} to {:g}".format(*members.classes[0][[0, -1]])
+        end_members, causes = self.mixing.end_members, []
+        if end_members.density is not None:
+            span = "{:g} to {:g}".format(*end_members.classes[0][[0, -1]])
             causes.append(f"have no end member at their σ₀ (the table covers {span})")
         if self.mixing.varying:
             causes.append("have no weights (check weights for NaN and 0)")
@@ -138,14 +138,14 @@ def _observed(mixing: MixingModel, rows: np.ndarray) -> Observed:
 def make_job(
     ds: xr.Dataset,
     options: Options,
-    end_members: Any,
+    table: Any,
     weights: Any,
     mixtures: Any,
     penalties: Any,
     names: Names | None,
 ) -> Job:
     """The job that a call's options describe."""
-    mixing, varying = mixing_model(ds, options, names, end_members, weights, mixtures)
+    mixing, varying = mixing_model(ds, options, names, table, weights, mixtures)
     return _job(ds, mixing, varying, penalties, options.incomplete, names)
 
 
@@ -167,14 +167,14 @@ def _job(
         variables[place] = _checked_oxygen(
             variables[place], mixing, OXYGEN in samples.unitless
         )
-    if mixing.members.density is not None:
+    if mixing.end_members.density is not None:
         variables.append(samples.density())
     for name in mixing.varying:
         variables.append(
             _numbers(ds, f"weights[{name!r}]", weights[name], samples.sizes)
         )
     penalties = {} if penalties is None else penalties
-    variables += _penalties(ds, penalties, mixing.members.names, samples.sizes)
+    variables += _penalties(ds, penalties, mixing.end_members.names, samples.sizes)
     parameters = mixing.parameters() | {
         "penalties": sorted(penalties.keys()),
         "incomplete": incomplete,
@@ -194,9 +194,9 @@ def job_that_made(
     kept = {"weight": mixing.varying, "penalty": parameters["penalties"]}
     needed = {"residual", *(name for name in kept if kept[name])}
     is_whole = needed <= set(result) and result.tracer.values.tolist() == mixing.tracers
-    if not is_whole or set(mixing.members.names) != set(masses):
+    if not is_whole or set(mixing.end_members.names) != set(masses):
         return None
-    mixing = replace(mixing, members=mixing.members.only(masses))
+    mixing = replace(mixing, end_members=mixing.end_members.only(masses))
     result = result.reset_coords(drop=True)
     weights = {
         tracer: result.weight.isel(constraint=mixing.tracers.index(tracer), drop=True)
@@ -214,10 +214,10 @@ def _checked_oxygen(
     oxygen: xr.Variable, mixing: MixingModel, is_unitless: bool
 ) -> xr.Variable:
     """Oxygen without units is taken as µmol/kg, unless it looks like ml/l."""
-    members = mixing.members
-    is_table_low = members.values[OXYGEN].max() <= MOST_ML_PER_LITRE
+    end_members = mixing.end_members
+    is_table_low = end_members.values[OXYGEN].max() <= MOST_ML_PER_LITRE
     doubt_samples = is_unitless and (mixing.preset is not None or not is_table_low)
-    doubt_table = is_table_low and OXYGEN in members.unitless
+    doubt_table = is_table_low and OXYGEN in end_members.unitless
     if not (doubt_samples or doubt_table):
         return oxygen
     return checked(oxygen, partial(_require_micromoles, doubt_samples, doubt_table))
@@ -272,7 +272,7 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
     applies = {
         "fraction_min": options.bounds,
         "fraction_max": options.bounds,
-        "subtype_fraction": mixing.members.has_subtypes,
+        "subtype_fraction": mixing.end_members.has_subtypes,
         "mixture": mixing.mixtures,
         "mass_residual": mixing.mass_weight,
         "weight": mixing.varying,
@@ -337,15 +337,15 @@ def uncertainty(
     mixing, random = job.mixing, np.random.default_rng(options.seed)
     spreads = spreads_of(mixing, spread, aliases_of(job.ds, names))
     # A subtype moves as one at all densities.
-    back, mixings = np.argsort(mixing.order)[mixing.members.subtype_numbers], []
+    back, mixings = np.argsort(mixing.order)[mixing.end_members.subtype_numbers], []
     for _ in range(options.draws):
-        values, weights = dict(mixing.members.values), {}
+        values, weights = dict(mixing.end_members.values), {}
         for name, weight in mixing.weights.items():
             shifts = random.standard_normal(len(mixing.order))[back]
             values[name] = values[name] + spreads.get(name, 0) * shifts
             weights[name] = weight * random.lognormal(0, options.weight_spread)
-        members = replace(mixing.members, values=values)
-        mixings.append(replace(mixing, members=members, weights=weights))
+        end_members = replace(mixing.end_members, values=values)
+        mixings.append(replace(mixing, end_members=end_members, weights=weights))
     recorded = {name: np.asarray(values).tolist() for name, values in spreads.items()}
     resolved = options, {"spread": recorded}
     return job.run("uncertainty", _spread, mixings, SPREAD_OUTPUTS, *resolved)

@@ -79,7 +79,7 @@ REDFIELD: dict[str, Groups] = {
 class MixingModel:
     """The problem that every sample is put to. `mixing_model` makes it."""
 
-    members: EndMembers
+    end_members: EndMembers
     weights: dict[str, float]  # of the tracers in use, by name; 1 where it is `varying`
     varying: tuple[str, ...]
     standardize: bool
@@ -97,27 +97,27 @@ class MixingModel:
     @cached_property
     def table(self) -> np.ndarray:
         """The end members on (row, tracer)."""
-        return np.column_stack([self.members.values[name] for name in self.tracers])
+        return np.column_stack([self.end_members.values[name] for name in self.tracers])
 
     @cached_property
     def order(self) -> np.ndarray:
         """The subtypes in an order that is not the table's, which could break ties."""
-        least = np.full((len(self.members.subtypes), len(self.tracers)), np.inf)
-        np.minimum.at(least, self.members.subtype_numbers, self.table)
-        return np.lexsort([self.members.subtypes, *least.T])
+        least = np.full((len(self.end_members.subtypes), len(self.tracers)), np.inf)
+        np.minimum.at(least, self.end_members.subtype_numbers, self.table)
+        return np.lexsort([self.end_members.subtypes, *least.T])
 
     @cached_property
     def problem(self) -> tuple["Problem", np.ndarray]:
         """The kernel's arrays, with the subtypes in `order`; and each table's mean."""
         from xocluster.watermass.kernels.unmixing import Problem
 
-        rows = np.ascontiguousarray(self.members.classes[1][:, self.order])
+        rows = np.ascontiguousarray(self.end_members.classes[1][:, self.order])
         is_present = rows >= 0
         held = is_present[..., None]
         counts = held.sum(axis=1)
         centres = (self.table[rows] * held).sum(axis=1) / counts.clip(1)
-        members = (self.table[rows] - centres[:, None]) * held
-        spreads = np.sqrt((members**2).sum(axis=1) / (counts - 1).clip(1))
+        end_members = (self.table[rows] - centres[:, None]) * held
+        spreads = np.sqrt((end_members**2).sum(axis=1) / (counts - 1).clip(1))
         # Where masses cross in a tracer, its noise would otherwise outweigh the rest.
         spreads = spreads.clip(LEAST_SPREAD * np.sqrt((spreads**2).mean(axis=0)))
         weights = np.array(list(self.weights.values())) + 0 * spreads
@@ -127,11 +127,11 @@ class MixingModel:
         sizes = np.array([len(group) for group in self.groups], dtype=int)
         cones = [np.repeat(cone, sizes) for cone in product(signs, repeat=len(sizes))]
         problem = Problem(
-            members,
+            end_members,
             is_present,
             spreads,
             weights / spreads if self.standardize else weights,
-            self.members.mass_numbers[self.order],
+            self.end_members.mass_numbers[self.order],
             np.array(ratios, dtype=float).reshape(len(terms), len(self.tracers)),
             np.array(cones, dtype=float),
             self.mass_weight or 0.0,
@@ -145,7 +145,7 @@ class MixingModel:
         """The options as resolved."""
         mass = {"mass": self.mass_weight} if self.mass_weight else {}
         return {
-            "end_members": self.members.to_json(),
+            "end_members": self.end_members.to_json(),
             "weights": self.weights | dict.fromkeys(self.varying, VARIES) | mass,
             "standardize": self.standardize,
             "redfield": self.groups,
@@ -185,7 +185,7 @@ class Observed(NamedTuple):
     @classmethod
     def split(cls, mixing: MixingModel, rows: np.ndarray) -> "Observed":
         """From those columns side by side."""
-        has_density = mixing.members.density is not None
+        has_density = mixing.end_members.density is not None
         sizes = len(mixing.tracers), has_density, len(mixing.varying)
         return cls(*np.split(rows, np.cumsum(sizes), axis=1))
 
@@ -213,7 +213,7 @@ def solve(
     (problem, centres), tracers = mixing.problem, observed.tracers
     tables = np.zeros(len(tracers), dtype=np.int64)
     if observed.density.size:
-        tables = mixing.members.class_of(observed.density[:, 0])
+        tables = mixing.end_members.class_of(observed.density[:, 0])
     is_usable, is_wanted = tables >= 0, np.ones((1, tracers.shape[1]), dtype=bool)
     factors: np.ndarray = np.empty((0, 0))
     if mixing.varying:
@@ -231,7 +231,7 @@ def solve(
         return _solved(mixing, problem, inputs, is_usable, bounds)
     solutions = []
     for masses in mixing.mixtures:
-        is_listed = np.isin(mixing.members.names, masses)[problem.masses]
+        is_listed = np.isin(mixing.end_members.names, masses)[problem.masses]
         restricted = problem._replace(is_present=problem.is_present & is_listed)
         solutions.append(_solved(mixing, restricted, inputs, is_usable, bounds))
     return _best(
@@ -256,7 +256,7 @@ def _solved(
         inputs = Inputs(*(part[is_solved] if len(part) else part for part in inputs))
     answers = solve_samples(problem, inputs, bounds)
     parts, terms = np.split(answers.unknowns, [len(problem.masses)], axis=1)
-    n_masses, sizes = len(mixing.members.names), [*map(len, mixing.groups)]
+    n_masses, sizes = len(mixing.end_members.names), [*map(len, mixing.groups)]
     fractions = _sums(parts, problem.masses, n_masses)
     limits = np.empty((len(parts), 0, n_masses))
     if bounds:
@@ -276,7 +276,7 @@ def _solved(
     rows = (
         fractions,
         parts[:, np.argsort(mixing.order)]
-        if mixing.members.has_subtypes
+        if mixing.end_members.has_subtypes
         else fractions,
         _sums(terms, np.arange(len(sizes)).repeat(sizes), len(sizes)),
         answers.residual,
@@ -302,7 +302,9 @@ def _best(solutions: Solution, mixing: MixingModel, penalties: np.ndarray) -> So
     """For each sample, the best of the solutions that lie along the first axis."""
     cost = solutions.misfit.copy()
     if len(penalties):
-        by_subtype = np.nan_to_num(penalties, posinf=0)[:, mixing.members.mass_numbers]
+        by_subtype = np.nan_to_num(penalties, posinf=0)[
+            :, mixing.end_members.mass_numbers
+        ]
         cost += ((by_subtype * solutions.subtype_fraction) ** 2).sum(axis=-1)
     unevenness = mixing.tie_break * (solutions.subtype_fraction**2).sum(axis=-1)
     total = np.nan_to_num(cost + unevenness, nan=np.inf)
@@ -324,8 +326,8 @@ def _best(solutions: Solution, mixing: MixingModel, penalties: np.ndarray) -> So
 
 def read_table(ds: xr.Dataset, table: Any, names: Names | None) -> EndMembers:
     """End members for this Dataset, whose headings `names` may explain too."""
-    members = read_end_members(table, aliases_of(ds, names))
-    if members.has_plain_temperature:
+    end_members = read_end_members(table, aliases_of(ds, names))
+    if end_members.has_plain_temperature:
         finder = Finder(ds, [THETA], names)
         # Samples that have no pressure give no θ, and are taken as the table is.
         if finder.find("temperature") and not any(
@@ -333,10 +335,10 @@ def read_table(ds: xr.Dataset, table: Any, names: Names | None) -> EndMembers:
         ):
             values, spreads = (
                 {"temperature" if k == THETA else k: v for k, v in columns.items()}
-                for columns in (members.values, members.spreads)
+                for columns in (end_members.values, end_members.spreads)
             )
-            return replace(members, values=values, spreads=spreads)
-    return members
+            return replace(end_members, values=values, spreads=spreads)
+    return end_members
 
 
 def aliases_of(ds: xr.Dataset, names: Names | None) -> dict[str, str]:
@@ -349,13 +351,13 @@ def mixing_model(
     ds: xr.Dataset,
     options: Options,
     names: Names | None,
-    end_members: Any,
+    table: Any,
     weights: Any,
     mixtures: Any,
 ) -> tuple[MixingModel, dict[str, Any]]:
     """The model, and those of the weights that are given for each sample."""
-    members, aliases = read_table(ds, end_members, names), aliases_of(ds, names)
-    known = list(members.values)
+    end_members, aliases = read_table(ds, table, names), aliases_of(ds, names)
+    known = list(end_members.values)
     weights = {} if weights is None else weights
     stated = by_tracer("weights", weights, [*known, "mass"], aliases, _weight)
     mass_weight = stated.pop("mass", None)
@@ -371,8 +373,8 @@ def mixing_model(
     varying = {t: stated[t] for t in sorted(stated) if not isinstance(stated[t], float)}
     resolved = WEIGHTS | stated | dict.fromkeys(varying, 1.0)
     used = {tracer: resolved[tracer] for tracer in sorted(known) if resolved[tracer]}
-    sets = _mixtures(mixtures, members.names)
-    _check_tracers(members, list(used), sets, options.standardize)
+    sets = _mixtures(mixtures, end_members.names)
+    _check_tracers(end_members, list(used), sets, options.standardize)
     if options.classic:
         if mass_weight is None and (varying or not options.standardize):
             raise InputError(
@@ -395,7 +397,7 @@ def mixing_model(
         if (kept := [r for r in group if any(map(r.get, used))])
     ]
     model = MixingModel(
-        members,
+        end_members,
         used,
         tuple(varying),
         options.standardize,
@@ -412,12 +414,12 @@ def spreads_of(mixing: MixingModel, spread: Any, aliases: Mapping[str, str]) -> 
     """The option `spread`, or else the table's own."""
     if spread is not None:
         return by_tracer("spread", spread, mixing.tracers, aliases)
-    if not mixing.members.spreads:
+    if not mixing.end_members.spreads:
         raise InputError(
             "The end members have no spreads. Pass spread={'theta': 0.1, ...}, or "
             "a table from end_members(); spread={} perturbs the weights alone."
         )
-    return mixing.members.spreads
+    return mixing.end_members.spreads
 
 
 def by_tracer(
@@ -469,22 +471,22 @@ def _mixtures(mixtures: Any, masses: list[str]) -> list[list[str]] | None:
 
 
 def _check_tracers(
-    members: EndMembers,
+    end_members: EndMembers,
     used: list[str],
     sets: list[list[str]] | None,
     standardize: bool,
 ) -> None:
     if not used:
         raise InputError("Every weight is 0. Give some tracer a weight.")
-    rows = members.classes[1]
+    rows = end_members.classes[1]
     for name in used if standardize else ():
-        values = np.ma.masked_array(members.values[name][rows], rows < 0)
+        values = np.ma.masked_array(end_members.values[name][rows], rows < 0)
         if not (values.max(axis=1) - values.min(axis=1)).max():
             raise InputError(
                 f"All the end members have the same {name}, so it has no spread to be "
                 f"scaled by. Leave it out, with weights={{{name!r}: 0}}."
             )
-    n_masses = max(map(len, sets or [members.names]))
+    n_masses = max(map(len, sets or [end_members.names]))
     if n_masses > max(len(used) + 1, 2 * len(used) - 1):
         warn(
             f"{len(used)} tracers cannot tell {n_masses} water masses apart: "
