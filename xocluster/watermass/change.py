@@ -10,7 +10,6 @@ import xarray as xr
 
 from xocluster.cf import (
     QUANTITIES,
-    SALINITIES,
     TEMPERATURES,
     Names,
     two_periods,
@@ -32,6 +31,7 @@ from xocluster.results import (
 from xocluster.stats import Estimate
 from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import SampleGroups
+from xocluster.watermass.omp.end_members import MIXING_SALINITIES
 from xocluster.watermass.omp.fractions import Job, job_that_made
 from xocluster.watermass.omp.mixing_model import MixingModel, Observed, solve
 from xocluster.watermass.options import Options
@@ -59,7 +59,7 @@ class Accuracy(NamedTuple):
 
 ACCURACIES = {
     **dict.fromkeys(TEMPERATURES, Accuracy(0.001, 0.002)),
-    **dict.fromkeys(SALINITIES, Accuracy(0.001, 0.005)),
+    **dict.fromkeys(MIXING_SALINITIES, Accuracy(0.001, 0.005)),
     "oxygen": Accuracy(0.4, 2.0),
     "nitrate": Accuracy(0.08, 0.6),
     "phosphate": Accuracy(0.008, 0.04),

@@ -202,8 +202,9 @@ def _comparable_records(
     kept = np.flatnonzero(is_linked[is_linked.sum(axis=1).argmax()])
     lost = np.delete(series.positions, kept)
     if len(lost) and len(kept) > 1:
+        named = name_records(field.titles[np.sort(lost)])
         warn(
-            f"Left out {name_records(field.titles[np.sort(lost)])}: no other has ages at "
+            f"Left out {named}: no other has ages at "
             f"{LEAST_SHARED[normalize]} of the same steps. Raise max_gap or lower step "
             "in binned."
         )

@@ -13,7 +13,6 @@ import xarray as xr
 
 from xocluster.cf import (
     QUANTITIES,
-    SALINITIES,
     TEMPERATURES,
     Finder,
     Names,
@@ -28,7 +27,12 @@ from xocluster.options import (
     positive_number,
 )
 from xocluster.watermass.features import THETA
-from xocluster.watermass.omp.end_members import EndMembers, read_end_members, tracer_of
+from xocluster.watermass.omp.end_members import (
+    MIXING_SALINITIES,
+    EndMembers,
+    read_end_members,
+    tracer_of,
+)
 from xocluster.watermass.options import MOST_FACTOR, Options
 
 if TYPE_CHECKING:
@@ -41,7 +45,7 @@ SAME_COST = 1e-6  # mixtures fit equally well within this share of 1 plus their 
 LEAST_RANGE = 1e-4  # by which a fraction must move, for two solutions to differ
 
 WEIGHTS = {
-    **dict.fromkeys((*TEMPERATURES, *SALINITIES), 24.0),
+    **dict.fromkeys((*TEMPERATURES, *MIXING_SALINITIES), 24.0),
     "oxygen": 7.0,
     **dict.fromkeys(("nitrate", "phosphate", "silicate", "alkalinity", "dic"), 2.0),
 }
