@@ -5,8 +5,7 @@ The paper's steps, in order:
     omp/         solves each bottle for its fractions of the end members
     forest.py    learns those fractions, and predicts them from T/S data
     dominant.py  labels each sample with its greatest mass, and summarises the labels
-    change.py    compares two periods of a section, beside the cruises' offsets
-    amounts.py   adds a grid's fractions up to an inventory, and fits trends
+    change/      compares repeat sections, and gives a grid's inventory and trends
 
 by_name.py makes results combine by name, and takes fractions back for a follow-up.
 """

@@ -7,8 +7,9 @@ import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.results import Accessor, passed_options
-from xocluster.watermass import amounts, change, dominant, forest, plots
+from xocluster.watermass import dominant, forest, plots
 from xocluster.watermass.by_name import GivenFractions
+from xocluster.watermass.change import inventory, sections, trend
 from xocluster.watermass.features import SampleGroups
 from xocluster.watermass.omp import estimation, fractions
 from xocluster.watermass.options import (
@@ -529,7 +530,7 @@ class WatermassAccessor(Accessor):
         ... ).change.dims
         ('group', 'depth', 'latitude', 'source')
         """
-        return change.change(
+        return sections.change(
             self._ds,
             GivenFractions.of(fractions),
             None if late_fractions is None else GivenFractions.of(late_fractions),
@@ -574,7 +575,7 @@ class WatermassAccessor(Accessor):
         ('time', 'source')
         """
         result = self._ds if fractions is None else fractions
-        return amounts.inventory(self._ds, GivenFractions.of(result), names)
+        return inventory.inventory(self._ds, GivenFractions.of(result), names)
 
     @METHOD.call
     def trend(
@@ -620,7 +621,7 @@ class WatermassAccessor(Accessor):
         >>> bool(grid.watermass.trend(volume).slope.sel(water_mass="bottom") > 0)
         True
         """
-        return amounts.trend(self._ds if fractions is None else fractions, names)
+        return trend.trend(self._ds if fractions is None else fractions, names)
 
     @METHOD.call
     def cluster(
