@@ -5,10 +5,7 @@ candidates.py  gives the contrast index (Eqs. 2 and 3), and its threshold (Eq. 7
 structures.py  joins the candidates by DBSCAN, sweeps its options, and takes labels back
 measures.py    measures whole structures (`summary`), and follows them in time (`track`)
 surfaces.py    maps a structure's top and bottom, and the conventional thermocline's
-kernels/       holds the compiled loops of those steps
-
-``accessor.py`` has the public calls, ``options.py`` their defaults and checks, and
-``plots.py`` the figures.
+kernels/       works out the index, DBSCAN, a column's layers and the sigmoid's fit
 """
 
 from xocluster.otse.accessor import OtseAccessor

@@ -1,11 +1,12 @@
 """Thermohaline staircase layers, found in each profile and linked across them.
 
-hydrography.py     reads the profiles, and puts either route's labels back on them
-steps.py           finds each profile's mixed layers, and the heat flux between them
-layers/            the default route: groups those steps into layers that profiles share
-anomaly.py         the paper's feature space, and the test that its clusters are mixed
-hdbscan_route.py   the paper's route: HDBSCAN on that space, and the sweep of settings
-tables/            steps and layers by profile, the summary (Eq. 3.2, 3.3), and trends
+hydrography.py    reads the profiles, and puts either route's labels back on them
+steps.py          finds each profile's mixed layers, and the heat flux between them
+layers/           groups those steps into shared layers, which is the default route
+anomaly.py        gives the paper's features, and tests that their clusters are mixed
+hdbscan_route.py  runs the paper's HDBSCAN on those features, and sweeps its settings
+tables/           gives tables by profile, the summary (Eqs. 3.2 and 3.3), and trends
+kernels/          finds the flats in a profile, lays profiles together, and runs HDBSCAN
 """
 
 from xocluster.staircase.accessor import StaircaseAccessor

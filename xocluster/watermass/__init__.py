@@ -1,13 +1,12 @@
 """Water-mass fractions, from optimum multiparameter analysis and random forests.
 
-The paper's steps, in order:
-    features.py  reads the tracers and predictors from a Dataset
-    omp/         solves each bottle for its fractions of the end members
-    forest.py    learns those fractions, and predicts them from T/S data
-    dominant.py  labels each sample with its greatest mass, and summarises the labels
-    change/      compares repeat sections, and gives a grid's inventory and trends
-
-by_name.py makes results combine by name, and takes fractions back for a follow-up.
+features.py  reads the tracers and predictors from a Dataset
+omp/         solves each bottle for its fractions of the end members
+forest.py    learns those fractions, and predicts them from T/S data
+dominant.py  labels each sample with its greatest mass, and summarises the labels
+change/      compares repeat sections, and gives a grid's inventory and trends
+by_name.py   makes results combine by name, and takes fractions back for a follow-up
+kernels/     solves one bottle, walks the trees, and fits a trend with its limits
 """
 
 from xocluster.watermass.accessor import WatermassAccessor
