@@ -72,11 +72,10 @@ class Job:
         self,
         call: str,
         work: Callable,
-        common: Any,
         outputs: Mapping[str, PerSample],
         *resolved: Any,
     ) -> xr.Dataset:
-        """Apply ``work(incomplete, common, rows)`` to every block of samples."""
+        """Apply ``work(incomplete, mixing, rows)`` to every block of samples."""
         mixing, end_members = self.mixing, self.mixing.end_members
         sizes = {
             "source": len(end_members.names),
@@ -85,7 +84,7 @@ class Job:
             "process": len(mixing.groups),
         }
         block = partial(work, incomplete := self.parameters["incomplete"])
-        variables = self.samples.map(block, self.variables, outputs, sizes, common)
+        variables = self.samples.map(block, self.variables, outputs, sizes, mixing)
         coords = mass_coordinates(end_members.names)
         if "subtype_fraction" in outputs:
             coords |= name_coordinates(end_members.subtypes, "subtype", "part")
@@ -282,7 +281,7 @@ def fractions(job: Job, options: Options) -> xr.Dataset:
     if len(mixing.groups) < 2:
         outputs["remineralization"] = outputs["remineralization"]._replace(dims=())
     work = partial(_fractions, options.tolerance, options.bounds)
-    result = job.run("fractions", work, mixing, outputs, options)
+    result = job.run("fractions", work, outputs, options)
     result.fraction.attrs["ancillary_variables"] = "ambiguous poor_fit"
     if mixing.mixtures:
         meanings = [*map("+".join, mixing.mixtures)]
@@ -347,22 +346,22 @@ def uncertainty(
         end_members = replace(mixing.end_members, values=values)
         mixings.append(replace(mixing, end_members=end_members, weights=weights))
     recorded = {name: np.asarray(values).tolist() for name, values in spreads.items()}
-    resolved = options, {"spread": recorded}
-    return job.run("uncertainty", _spread, mixings, SPREAD_OUTPUTS, *resolved)
+    work = partial(_spread, mixings)
+    return job.run("uncertainty", work, SPREAD_OUTPUTS, options, {"spread": recorded})
 
 
 def _spread(
-    incomplete: bool, mixings: list[MixingModel], rows: np.ndarray
+    draws: list[MixingModel], incomplete: bool, mixing: MixingModel, rows: np.ndarray
 ) -> dict[str, Any]:
-    observed = _observed(mixings[0], rows)
+    observed = _observed(mixing, rows)
     mean: Any = 0.0
     squares: Any = 0.0
-    for count, mixing in enumerate(mixings, 1):  # Welford's running variance
-        fraction = solve(mixing, observed, incomplete).fraction
+    for count, perturbed in enumerate(draws, 1):  # Welford's running variance
+        fraction = solve(perturbed, observed, incomplete).fraction
         before = fraction - mean
         mean = mean + before / count
         squares = squares + before * (fraction - mean)
     return {
         "fraction_mean": mean,
-        "fraction_std": np.sqrt(squares / (len(mixings) - 1)),
+        "fraction_std": np.sqrt(squares / (len(draws) - 1)),
     }
