@@ -25,13 +25,7 @@ from xocluster.otse.field import (
 )
 from xocluster.otse.options import Options
 from xocluster.parallel import Output, map_blocks
-from xocluster.results import (
-    aligned,
-    as_array,
-    described_as,
-    made_by,
-    provenance,
-)
+from xocluster.results import aligned, as_array, described_as, made_by, provenance
 
 ASPECT = 1000  # Horizontal differences are scaled to this many times `spacing`.
 LEAST_APART = 1e-3  # m; cells that are closer, as at a pole, are not compared

@@ -20,13 +20,7 @@ from xocluster.otse.field import (
     read_field,
 )
 from xocluster.otse.options import METHOD, Options
-from xocluster.parallel import (
-    Output,
-    after,
-    computed,
-    is_lazy,
-    require_memory,
-)
+from xocluster.parallel import Output, after, computed, is_lazy, require_memory
 from xocluster.results import (
     GIVEN,
     NOISE,

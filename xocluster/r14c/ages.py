@@ -25,13 +25,7 @@ from xocluster.io import AGE, MEAN_LIFE, checked_atmosphere
 from xocluster.options import finite_number
 from xocluster.parallel import checked, elementwise, is_lazy, stays_lazy
 from xocluster.r14c.options import ReservoirAgeOptions
-from xocluster.results import (
-    aligned,
-    as_array,
-    look_up,
-    parameters_of,
-    provenance,
-)
+from xocluster.results import aligned, as_array, look_up, parameters_of, provenance
 
 LEAST_SWING = 1.0  # ‰; an atmosphere whose Δ¹⁴C varies by less counts as fixed
 # DI¹⁴C over DIC, as a share of the standard's, in any ocean there has been.

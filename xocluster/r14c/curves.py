@@ -64,10 +64,7 @@ class RegionHistories(NamedTuple):
 
 
 def curves(
-    regions: LabelledField,
-    cluster: Any,
-    atmosphere: Any,
-    options: CurveOptions,
+    regions: LabelledField, cluster: Any, atmosphere: Any, options: CurveOptions
 ) -> xr.Dataset:
     """The curve of one region or of several; of all the cells if `cluster` is None."""
     air, field = checked_atmosphere(atmosphere), regions.field

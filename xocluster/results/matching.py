@@ -99,19 +99,11 @@ def match_labels(
         "tolerance": figures.pop("tolerance", None),
         "reference": parameters_of(reference),
     }
-    history = (
-        f"{labels.attrs.get('history', '')}\nxocluster {__version__}: match_labels"
-    )
-    attrs = (
-        labels.attrs
-        | figures
-        | {
-            "history": history.strip(),
-            "xocluster_parameters": json.dumps(
-                parameters_of(labels) | {"matched": matching}
-            ),
-        }
-    )
+    history = labels.attrs.get("history", "")
+    attrs = labels.attrs | figures
+    attrs["history"] = f"{history}\nxocluster {__version__}: match_labels".strip()
+    parameters = parameters_of(labels) | {"matched": matching}
+    attrs["xocluster_parameters"] = json.dumps(parameters)
     if PARENT_ATTRIBUTE in attrs and len(used := np.flatnonzero(numbers >= 0)):
         attrs[PARENT_ATTRIBUTE] = moved = np.full(numbers.max() + 1, np.int32(-1))
         moved[numbers[used]] = np.atleast_1d(labels.attrs[PARENT_ATTRIBUTE])[used]
@@ -200,10 +192,8 @@ def paired_by_area(
     areas = pd.Series(_area_weights(labels).values[both])
     shared = areas.groupby([values[both], reference_values[both]]).sum()
     rows, columns = (shared.index.get_level_values(n).to_numpy() for n in (0, 1))
-    is_used, n_reference = (
-        np.bincount(values[values >= 0]) > 0,
-        int(reference.max()) + 1,
-    )
+    is_used = np.bincount(values[values >= 0]) > 0
+    n_reference = int(reference.max()) + 1
     numbers, chosen = _paired(rows, columns, shared.to_numpy(), is_used, n_reference)
     overlap = round(float(shared[chosen].sum() / shared.sum()), 12)
     return numbers, {"n_matched": int(chosen.sum()), "overlap": overlap}
@@ -287,12 +277,9 @@ def regridded(
             source is None or target is None
         )
         with suppress(*() if is_alike else (InputError,)):
-            in_order = as_integers(aligned(ds, "labels", labels, sizes)).transpose(
-                *sizes
-            )
-            is_indexed = all(
-                dim in labels.indexes and dim in ds.indexes for dim in sizes
-            )
+            in_order = aligned(ds, "labels", labels, sizes)
+            in_order = as_integers(in_order).transpose(*sizes)
+            is_indexed = set(sizes) <= set(labels.indexes) & set(ds.indexes)
             if is_indexed or source is None or target is None:
                 return in_order
             turned = source.transpose(*map(labels.get_axis_num, sizes), -1)

@@ -7,12 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import (
-    AS_CHARACTERS,
-    bounds_of,
-    coordinates_on,
-    with_whole_stacks,
-)
+from xocluster.cf import AS_CHARACTERS, bounds_of, coordinates_on, with_whole_stacks
 from xocluster.errors import InputError
 from xocluster.options import Swept
 from xocluster.stats import CONFIDENCE, Estimate

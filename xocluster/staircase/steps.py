@@ -185,9 +185,7 @@ def _in_staircases(links: pd.DataFrame) -> pd.Series:
 
 
 def interfaces(
-    upper: Mapping[str, np.ndarray],
-    lower: Mapping[str, np.ndarray],
-    exists: np.ndarray,
+    upper: Mapping[str, np.ndarray], lower: Mapping[str, np.ndarray], exists: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The interfaces between mixed layers, from the means and edges of both sides."""
     warming, salting, sinking = (

@@ -396,13 +396,8 @@ class WatermassAccessor(Accessor):
         True
         """
         options = Options.among(passed_options())
-        return forest.validate(
-            self._ds,
-            GivenFractions.of(fractions),
-            options,
-            SampleGroups.of(self._ds, groups),
-            names,
-        )
+        mix, by_group = GivenFractions.of(fractions), SampleGroups.of(self._ds, groups)
+        return forest.validate(self._ds, mix, options, by_group, names)
 
     @METHOD.call
     def drift(
@@ -458,14 +453,9 @@ class WatermassAccessor(Accessor):
         >>> float(moved.potential_temperature_change.sel(water_mass="deep"))
         0.0
         """
-        return estimation.drift(
-            self._ds,
-            GivenFractions.of(fractions),
-            {"early": early, "late": late},
-            Options.among(passed_options()),
-            end_members,
-            names,
-        )
+        mix, periods = GivenFractions.of(fractions), {"early": early, "late": late}
+        options = Options.among(passed_options())
+        return estimation.drift(self._ds, mix, periods, options, end_members, names)
 
     @METHOD.call
     def change(

@@ -24,13 +24,7 @@ from xocluster.cf import (
     variables_of,
 )
 from xocluster.errors import InputError, MissingQuantityError
-from xocluster.parallel import (
-    Output,
-    computed,
-    elementwise,
-    map_blocks,
-    require_memory,
-)
+from xocluster.parallel import Output, computed, elementwise, map_blocks, require_memory
 from xocluster.results import described_as, look_up, with_places
 
 THETA = "potential_temperature"

@@ -406,10 +406,8 @@ class CalendarAgeTable:
             "off_curve": self.off_curve,
             "reaches_1950": self.reaches_1950,
         }
-        levels, percentiles = (
-            np.array(options.confidence),
-            np.array(options.percentiles),
-        )
+        levels = np.array(options.confidence)
+        percentiles = np.array(options.percentiles)
         axes = {
             "confidence": (levels, "probability held", "1"),
             "percentile": (percentiles, "probability of a younger age", "%"),

@@ -13,13 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import (
-    Names,
-    as_text,
-    checked_names,
-    comparable_times,
-    find_name,
-)
+from xocluster.cf import Names, as_text, checked_names, comparable_times, find_name
 from xocluster.errors import InputError
 from xocluster.geometry import Profiles, platform_columns
 from xocluster.staircase.hydrography import STATE, TEMPERATURE

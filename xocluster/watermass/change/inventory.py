@@ -3,24 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import (
-    MOST_LEFT_OUT,
-    Names,
-    Resolver,
-    Tally,
-)
+from xocluster.cf import MOST_LEFT_OUT, Names, Resolver, Tally
 from xocluster.errors import InputError, warn
 from xocluster.geometry import find_grid, vertical_dim
-from xocluster.parallel import (
-    collected,
-    computed,
-    stays_lazy,
-)
-from xocluster.results import (
-    described_as,
-    on_samples,
-    provenance,
-)
+from xocluster.parallel import collected, computed, stays_lazy
+from xocluster.results import described_as, on_samples, provenance
 from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import THETA
 

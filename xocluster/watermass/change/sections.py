@@ -8,13 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import (
-    QUANTITIES,
-    TEMPERATURES,
-    Names,
-    two_periods,
-    without_faults,
-)
+from xocluster.cf import QUANTITIES, TEMPERATURES, Names, two_periods, without_faults
 from xocluster.errors import InputError, warn
 from xocluster.geometry import Profiles, find_profiles, unbroken
 from xocluster.kernels.bridging import bridged

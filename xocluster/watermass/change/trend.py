@@ -7,19 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import (
-    Names,
-    Resolver,
-    attribute,
-    find_name,
-    in_years,
-)
+from xocluster.cf import Names, Resolver, attribute, find_name, in_years
 from xocluster.errors import InputError
-from xocluster.parallel import (
-    reduce_in_batches,
-    require_memory,
-    streamed,
-)
+from xocluster.parallel import reduce_in_batches, require_memory, streamed
 from xocluster.results import (
     described_as,
     on_samples,

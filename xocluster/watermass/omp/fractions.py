@@ -111,9 +111,8 @@ class Job:
     def tracer_coordinates(self) -> dict[str, xr.Variable]:
         """The names of the tracers along `constraint`, and their units."""
         tracers = self.mixing.tracers
-        units = [
-            tracer.attrs.get("units", "") for tracer in self.variables[: len(tracers)]
-        ]
+        columns = self.variables[: len(tracers)]
+        units = [column.attrs.get("units", "") for column in columns]
         return name_coordinates(tracers, "tracer", "constraint") | {
             "tracer_units": text_variable("constraint", units, "its units")
         }
@@ -361,7 +360,4 @@ def _spread(
         before = fraction - mean
         mean = mean + before / count
         squares = squares + before * (fraction - mean)
-    return {
-        "fraction_mean": mean,
-        "fraction_std": np.sqrt(squares / (len(draws) - 1)),
-    }
+    return {"fraction_mean": mean, "fraction_std": np.sqrt(squares / (len(draws) - 1))}

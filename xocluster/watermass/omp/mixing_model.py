@@ -4,20 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xocluster.cf import (
-    QUANTITIES,
-    TEMPERATURES,
-    Finder,
-    Names,
-    checked_names,
-)
+from xocluster.cf import QUANTITIES, TEMPERATURES, Finder, Names, checked_names
 from xocluster.errors import InputError, warn
 from xocluster.options import (
     Check,
@@ -277,11 +271,10 @@ def _solved(
         rows[is_solved] = solved
         return rows
 
+    has_subtypes = mixing.end_members.has_subtypes
     rows = (
         fractions,
-        parts[:, np.argsort(mixing.order)]
-        if mixing.end_members.has_subtypes
-        else fractions,
+        parts[:, np.argsort(mixing.order)] if has_subtypes else fractions,
         _sums(terms, np.arange(len(sizes)).repeat(sizes), len(sizes)),
         answers.residual,
         answers.misfit,
@@ -465,9 +458,8 @@ def _mixtures(mixtures: Any, masses: list[str]) -> list[list[str]] | None:
             f"mixtures must be a list of 1 to {MOST_MIXTURES} lists of water masses, "
             f"as in [{masses[:2]}, {masses[-2:]}]."
         )
-    if strange := [
-        name for mixture in mixtures for name in mixture if name not in masses
-    ]:
+    listed = chain.from_iterable(mixtures)
+    if strange := [name for name in listed if name not in masses]:
         raise InputError(
             f"mixtures names {strange[0]!r}, but the masses are {', '.join(masses)}."
         )
