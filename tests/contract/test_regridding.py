@@ -82,3 +82,15 @@ def test_a_stacked_grid_keeps_its_cells_sizes(sea, call):
     sea = sea.drop_vars("areacello").where((sea.lat != 20) | (sea.lon > 4))
     stacked = sea.stack(cell=("lat", "lon")).dropna("cell")
     np.testing.assert_allclose(call(stacked), call(sea))
+
+
+def test_a_sparse_stack_is_a_grid_but_floats_by_cycle_are_not(sea):
+    sea = sea.drop_vars("areacello").interp(lon=np.arange(0, 10, 0.25))
+    shelf = sea.where(abs(sea.lat - 10 - 4 * sea.lon) < 3.5)
+    stacked = shelf.stack(cell=("lat", "lon")).dropna("cell")
+    np.testing.assert_allclose(signature(stacked), signature(shelf))
+    number, cycle = np.divmod(np.arange(stacked.sizes["cell"]), 10)
+    floats = stacked.reset_index("cell")
+    floats = floats.assign_coords(wmo=("cell", number), cycle=("cell", cycle))
+    floats = floats.set_index(cell=["wmo", "cycle"])
+    assert floats.signature.summary(north(floats)).weighted_by == "number"

@@ -311,3 +311,30 @@ def test_a_corner_of_a_beta_plane_keeps_its_sizes(data):
     raised = ds.isel(y=slice(9, 17), x=slice(7, 13))
     grid = find_grid(Resolver(raised, ["temperature"], None))
     np.testing.assert_allclose(grid.thickness("deptht"), raised.e3t)
+
+
+@pytest.mark.parametrize("change", ["coarsened", "thinned levels", "lat x 1.05"])
+def test_linked_volumes_of_moving_layers_go_stale_too(change):
+    ds, area, dz = box(EVEN)
+    dz = dz * np.random.default_rng(0).uniform(0.85, 1.15, dz.shape)
+    ds = stating("linked", ds, area, dz)
+    np.testing.assert_allclose(volumes(ds), dz * area)
+    new = REGRIDDINGS[change](ds)
+    np.testing.assert_allclose(volumes(new).sum(), volumes(new[["temp"]]).sum(), 0.01)
+
+
+def test_summed_areas_among_islands_are_right():
+    ds, area, _ = box(EVEN)
+    wet = area * (np.random.default_rng(0).random(area.shape) < 0.65)
+    summed = wet.coarsen(lat=2, lon=2).sum()
+    new = ds.coarsen(lat=2, lon=2).mean().assign(areacello=summed)
+    is_wet = summed.values > 0
+    np.testing.assert_allclose(
+        volumes(new)[0].values[is_wet], 20 * summed.values[is_wet]
+    )
+
+
+def test_a_top_cell_may_hold_the_whole_free_surface():
+    ds, area, dz = box(np.arange(21.0))
+    dz = dz.where(dz.depth > 1, 0.3)
+    np.testing.assert_allclose(volumes(ds.assign(thkcello=dz)), dz * area)

@@ -251,6 +251,7 @@ def cell_thickness(
 ) -> xr.Variable:
     """Each cell's volume over its area, in m: as stated, or else as the levels lie.
 
+    Stated volumes are divided by the `areas` that came with them, even stale ones.
     `order` puts the neighbours on the dimensions of the `areas` side by side.
     """
     top, bottom = level_bounds(resolver, level)
@@ -276,16 +277,15 @@ def cell_thickness(
     return whole * wet_share.values.fillna(1) if wet_share else whole
 
 
-def is_usable(fit: SizeFit, names: tuple[str, ...], is_linked: bool) -> bool:
-    """Whether to use stated sizes. Unclear ones need ``cell_measures`` to name them."""
-    if fit == SizeFit.UNCLEAR and not is_linked:
+def are_usable(areas: StatedSize, fit: SizeFit) -> bool:
+    """Whether to use stated areas. Unclear ones need ``cell_measures`` to name them."""
+    if fit == SizeFit.UNCLEAR and not areas.is_linked:
         raise InputError(
-            f"The cell sizes in {' and '.join(map(repr, names))} do not match the "
+            f"The areas from {' and '.join(map(repr, areas.names))} do not match the "
             "grid. They may be those of partly dry cells, or be left from before the "
-            "data were regridded. To use the grid's sizes, pass "
-            f"ds.drop_vars({list(names)}). To keep these, name the cells' areas or "
-            "volumes in the data variable's cell_measures attribute, as in "
-            "'area: areacello volume: volcello'."
+            "data were regridded. To use the grid's areas, pass "
+            f"ds.drop_vars({list(areas.names)}). To keep these, name them in the data "
+            "variable's cell_measures attribute, as in 'area: areacello'."
         )
     return fit != SizeFit.STALE
 
@@ -312,13 +312,12 @@ def _if_fitting(
     dims = [level, *order]
     sizes = {d: max(sample.sizes.get(d, 1) for sample in samples) for d in dims}
     follows_cells = bool(set(depth.dims) & set(order))
-    names, is_linked = stated.names, stated.is_linked
 
     def is_step_usable(*columns: np.ndarray) -> bool:
         fit = fit_of_thickness(
             *columns, is_of_volumes=is_of_volumes, follows_cells=follows_cells
         )
-        return is_usable(fit, names, is_linked)
+        return fit == SizeFit.FITS
 
     fits = xr.apply_ufunc(
         is_step_usable,

@@ -1,10 +1,10 @@
 """Grids on the sphere or on a plane: their axes, their order, and their cells."""
 
-import math
 import re
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,12 @@ from xocluster.cf import (
 from xocluster.errors import InputError
 from xocluster.geometry.cell_sizes import (
     StatedSize,
+    are_usable,
     axis_ends,
     cell_thickness,
     corner_areas,
     curvilinear_areas,
     filled_by_row,
-    is_usable,
     linked_areas,
     model_areas,
     stated_bounds,
@@ -43,8 +43,6 @@ from xocluster.geometry.stale_sizes import SizeFit, fit_of_areas
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
-# Stacked samples that fill less of their rows and columns are stations, not a grid.
-LEAST_FILLED = 0.25
 PROBED_ROWS = 40  # on which two columns are compared
 # The share to which an idealised model's areas match those of square degrees.
 FLAT_TOLERANCE = 0.01
@@ -184,9 +182,10 @@ class Grid:
 
     def thickness(self, level: Hashable) -> xr.Variable:
         """Each cell's volume over its area, in m."""
-        return cell_thickness(
-            self.resolver, self.measured, level, self.areas, self.order
-        )
+        # A regridding puts stated volumes and areas out alike, and keeps their ratio.
+        stated = self._stated_areas
+        areas = stated[0].values.fillna(self.areas) if stated else self.areas
+        return cell_thickness(self.resolver, self.measured, level, areas, self.order)
 
     def _sorted_areas(self) -> np.ndarray:
         """The first stated areas that still fit the grid, or else those of its axes."""
@@ -196,18 +195,18 @@ class Grid:
             else EARTH_RADIUS**2 * curvilinear_areas(self.vectors)
         )
         filled = filled_by_row(of_grid)
-        for stated in filter(None, self._stated_areas()):
+        for stated in chain(self._stated_areas, self._corner_areas()):
             areas = stated.values.transpose(*self.dims).isel(self.order).values
             fit = self._fit(areas, of_grid, filled.sum())
-            if is_usable(fit, stated.names, stated.is_linked):
+            if are_usable(stated, fit):
                 return np.where(np.isnan(areas), filled, areas)
         return filled
 
-    def _stated_areas(self) -> Iterator[StatedSize | None]:
-        """Each source of areas, the best first."""
-        yield linked_areas(self.resolver, self.measured, self.dims)
-        yield model_areas(self.resolver, self.dims)
-        yield self._corner_areas()
+    @cached_property
+    def _stated_areas(self) -> list[StatedSize]:
+        """The variables that state areas, the best first."""
+        linked = linked_areas(self.resolver, self.measured, self.dims)
+        return list(filter(None, (linked, model_areas(self.resolver, self.dims))))
 
     def _fit(self, areas: np.ndarray, of_grid: np.ndarray, total: float) -> SizeFit:
         """Judge stated areas by those of the grid's cells, and by its `total`."""
@@ -223,8 +222,12 @@ class Grid:
         misfits = pd.Series(abs(areas * cos_latitude / of_grid - 1).ravel()).dropna()
         return SizeFit.FITS if misfits.median() < FLAT_TOLERANCE else fit
 
-    def _corner_areas(self) -> StatedSize | None:
-        return None if self.is_rectilinear else corner_areas(self.resolver, self.dims)
+    def _corner_areas(self) -> Iterator[StatedSize]:
+        """Any areas within the cells' corners, worked out only if they are reached."""
+        if not self.is_rectilinear and (
+            areas := corner_areas(self.resolver, self.dims)
+        ):
+            yield areas
 
     def _stated_ends(self, axis: int) -> np.ndarray | None:
         ends = stated_bounds(self.resolver, ("latitude", "longitude")[axis])
@@ -283,15 +286,10 @@ def find_stacked_grid(
     The function that comes with it takes a variable of the grid to the samples.
     """
     ds, dims = resolver.ds, resolver.layout.dims
-    stacks = {
-        dim: index.remove_unused_levels()
-        for dim in dims
-        if isinstance(index := ds.indexes.get(dim), pd.MultiIndex)
-        and len(index)
-        >= LEAST_FILLED * math.prod(index.remove_unused_levels().levshape)
-        and index.is_unique
-    }
     grid = find_grid(resolver, measured)
+    stacks = {
+        dim: ds.indexes[dim] for dim in dims if _was_grid(resolver, measured, dim)
+    }
     if grid is not None or not stacks:
         return grid, lambda variable: variable
     unstacked = ds.unstack(list(stacks))
@@ -305,6 +303,19 @@ def find_stacked_grid(
     dims = (*(dim for dim in dims if dim not in stacks), *positions)
     grid = find_grid(Resolver(unstacked, [], resolver.used, dims), measured)
     return grid, lambda variable: variable.isel(positions, missing_dims="ignore")
+
+
+def _was_grid(resolver: Resolver, measured: str | None, dim: Hashable) -> bool:
+    """Whether `dim` stacks a grid's rows and columns, and not stations or casts."""
+    index = resolver.ds.indexes.get(dim)
+    if not (isinstance(index, pd.MultiIndex) and index.is_unique):
+        return False
+    if linked_areas(resolver, measured, [dim]) or model_areas(resolver, [dim]):
+        return True
+    axes = {resolver.used.get(axis) for axis in ("latitude", "longitude")}
+    # Stations have a latitude or a longitude each, while a grid's cells share theirs.
+    n_lines = max(index.remove_unused_levels().levshape)
+    return axes <= set(index.names) and len(index) >= 2 * n_lines
 
 
 def _is_list(ds: xr.Dataset, latitude: xr.Variable) -> bool:
@@ -370,8 +381,8 @@ class Plane(Grid):
     def _stated_ends(self, axis: int) -> None:
         return None
 
-    def _corner_areas(self) -> None:
-        return None
+    def _corner_areas(self) -> Iterator[StatedSize]:
+        return iter(())
 
 
 def find_plane(resolver: Resolver, measured: str | None = None) -> Plane | None:

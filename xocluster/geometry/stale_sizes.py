@@ -21,8 +21,9 @@ STRAY_SHARE = 0.05  # of the cells, that a model's poles and straits may put out
 GAP_LEVELS = 2  # that a gap in the selection puts out, one on either side
 APART = 0.75  # the ratio at the end of an axis, below which levels were skipped
 MOST_SEA_LEVEL = 3.0  # m, by which a free surface stretches or squeezes a column
-# If no cells agree, they may be out by this factor, as moving layers are.
-MOST_MISFIT = 1.5
+# If no cells agree, three in four must be out by over these factors.
+MOST_DRY = 1.5  # for areas, which coasts make smaller
+MOST_HEAVE = 1.2  # for thicknesses, which change as layers move
 VANISHED = 0.01  # m, the thickness under which a layer holds no water
 
 
@@ -44,7 +45,7 @@ def fit_of_areas(stated: np.ndarray, of_grid: np.ndarray) -> SizeFit:
         ratios = _ratios(areas, of_grid, axes=(0, 1))
         if (fit := _fit_of_map(areas / of_grid, _is_out(ratios))) is not None:
             return fit
-    return _loosely(ratios)
+    return _loosely(ratios, MOST_DRY)
 
 
 def fit_of_widths(stated: np.ndarray, spacing: np.ndarray) -> SizeFit:
@@ -82,7 +83,11 @@ def fit_of_thickness(
         is_out = np.sum(_is_out(ratios)) > np.sum(~np.isnan(ratios)) / 2
         return SizeFit.STALE if is_out else SizeFit.FITS
     by_level = _agreed(ratios.reshape(len(ratios), -1), strictly=True)
-    fit = _fit_of_levels(by_level) if np.isfinite(by_level).any() else _loosely(ratios)
+    fit = (
+        _fit_of_levels(by_level)
+        if np.isfinite(by_level).any()
+        else _loosely(ratios, MOST_HEAVE)
+    )
     if not is_of_volumes:
         return fit
     by_column = _agreed(ratios.reshape(len(ratios), -1).T, strictly=False)
@@ -132,7 +137,10 @@ def _agreed(ratios: np.ndarray, *, strictly: bool) -> np.ndarray:
 def _fit_of_levels(ratios: np.ndarray) -> SizeFit:
     """Levels are stale if any are out, but for those beside a gap between two runs."""
     ratios = ratios[~np.isnan(ratios)]
-    stands_apart = ratios[[0, -1]].min() < APART
+    # The first level may be thin by itself, if it alone holds the free surface.
+    stands_apart = ratios[-1] < APART or (
+        ratios[0] < APART and _is_out(ratios[:2]).all()
+    )
     is_stale = stands_apart or _is_out(ratios).sum() > min(GAP_LEVELS, len(ratios) / 2)
     return SizeFit.STALE if is_stale else SizeFit.FITS
 
@@ -144,6 +152,9 @@ def _fit_of_map(ratios: np.ndarray, is_out: np.ndarray) -> SizeFit | None:
     n_strays = STRAY_SHARE * np.sum(~np.isnan(ratios))
     if is_asked.sum() <= n_strays:
         return None
+    # Islands leave whole cells in a small cell's row and column. Regridding does not.
+    is_whole = abs(ratios - 1) <= TOLERANCE
+    is_asked &= (ratios > 1) | ~(is_whole.any(axis=0) & is_whole.any(axis=1)[:, None])
     return SizeFit.STALE if np.sum(is_asked & is_out) > n_strays else SizeFit.FITS
 
 
@@ -155,13 +166,12 @@ def _neighbours(values: np.ndarray) -> np.ndarray:
     )
 
 
-def _loosely(ratios: np.ndarray) -> SizeFit:
+def _loosely(ratios: np.ndarray, factor: float) -> SizeFit:
     """Judge sizes of which none agree with their neighbours."""
-    # Partly dry cells are small, so the larger ones must say that all are.
-    median, upper_quartile = pd.Series(ratios.ravel()).quantile([0.5, 0.75])
-    if median > MOST_MISFIT:
+    lower, upper = pd.Series(ratios.ravel()).quantile([0.25, 0.75])
+    if lower > factor:
         return SizeFit.STALE
-    return SizeFit.UNCLEAR if upper_quartile < 1 / MOST_MISFIT else SizeFit.FITS
+    return SizeFit.UNCLEAR if upper < 1 / factor else SizeFit.FITS
 
 
 def _stack_up(stated: np.ndarray, depth: np.ndarray) -> np.ndarray:
