@@ -200,3 +200,31 @@ def test_the_trend_of_one_selected_mass_keeps_its_name():
     mix = GRID.true_fraction.to_dataset(name="fraction").sel(water_mass="deep")
     slope = GRID.watermass.trend(mix).slope.sel(water_mass="deep")
     assert_allclose(slope, results()["trend"].sel(water_mass="deep"), atol=1e-15)
+
+
+def three_masses():
+    table = TABLE.isel(source=[4, 0, 2])
+    return BOTTLES.watermass.fractions(end_members=table, tolerance=99)
+
+
+def test_a_mass_that_one_of_two_joined_tables_lacks_counts_as_none():
+    half = BOTTLES.sizes["bottle"] // 2
+    five, three = results()["mix"], three_masses()
+    parts = [five.isel(bottle=slice(half)), three.isel(bottle=slice(half, None))]
+    gappy = xr.concat(parts, "bottle", **JOIN)
+    filled = xr.concat(parts, "bottle", fill_value={"fraction": 0}, **JOIN)
+    for call in (
+        BOTTLES.watermass.cluster,
+        lambda mix: BOTTLES.watermass.fit(mix, trees=1, folds=2, max_depth=2).r2,
+    ):
+        np.testing.assert_array_equal(call(gappy), call(filled))
+    assert BOTTLES.watermass.cluster(gappy).min() >= 0
+
+
+def test_fractions_that_lost_a_mass_get_no_labels():
+    five, three = results()["mix"], three_masses()
+    lacking = three.assign(fraction=five.fraction)
+    with pytest.raises(xoc.InputError, match="lack deep, mode, which they were solved"):
+        BOTTLES.watermass.cluster(lacking)
+    del lacking.fraction.attrs["water_masses"]
+    assert BOTTLES.watermass.cluster(lacking).n_clusters == 3

@@ -169,11 +169,12 @@ def test_labels_number_the_greatest_fraction_in_the_tables_order(
 
 
 def test_a_tie_goes_to_the_first_name_and_a_missing_fraction_to_none():
-    rows = [[0.4, 0.2, 0.4], [0.5, 0.5, 0], [0.5, 0.2, 0.3], [0.9, np.nan, 0.1]]
+    rows = [[0.4, 0.2, 0.4], [0.5, 0.5, 0], [0.5, 0.2, 0.3], [0.5, np.nan, 0.1]]
+    rows.append([0.9, np.nan, 0.1])  # which leaves no room for the missing one
     mix = xr.Dataset(
         {"fraction": (("bottle", "source"), rows)}, {"water_mass": ("source", MASSES)}
     )
-    assert mix.watermass.cluster().values.tolist() == [2, 1, 0, -2]
+    assert mix.watermass.cluster().values.tolist() == [2, 1, 0, -2, 0]
 
 
 def test_the_summary_of_bottles_counts_each_alike(bottles, mix, dominant):

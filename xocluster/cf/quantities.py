@@ -49,7 +49,7 @@ def _temperature(long_name: str, standard_name: str, names: str) -> Quantity:
         standard_name,
         names,
         (-4, 45),
-        units.TEMPERATURE,
+        units.CELSIUS,
         (SAME, KELVIN),
     )
 

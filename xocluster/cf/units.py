@@ -23,7 +23,7 @@ def _table(*rows: tuple[str, Conversion]) -> dict[str, Conversion]:
 
 
 # Each spelling below is in the form that `_simplify` gives.
-TEMPERATURE = _table(
+CELSIUS = _table(
     ("degc c celsius degcelsius degcelcius degcentigrade its90", SAME),
     ("degcits90 degcelsiusits90 degcelciusits90 its90degc", SAME),
     ("celsiusdeg cdeg centigrade", SAME),

@@ -92,7 +92,11 @@ def _map_one_block(
     *arguments: np.ndarray,
 ) -> Any:
     """Work through `at_once` items at a time, in threads unless this is dask's task."""
-    common = [np.ravel(box)[0] for box in arguments[: -len(lacking)]]
+    # xarray has taken the things out of their boxes, unless dask holds those.
+    common = [
+        np.ravel(box)[0] if isinstance(box, np.ndarray) else box
+        for box in arguments[: -len(lacking)]
+    ]
     arrays = list(map(np.expand_dims, arguments[-len(lacking) :], lacking))
     shape = np.broadcast_shapes(*(a.shape[: a.ndim - n_whole] for a in arrays))
     n_items = math.prod(shape)

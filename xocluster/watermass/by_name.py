@@ -14,16 +14,44 @@ import xarray as xr
 from xocluster.cf import Names, as_text, attribute, map_text
 from xocluster.errors import InputError
 from xocluster.parallel import streamed
-from xocluster.results import aligned, name_coordinates, parameters_of, remembered_names
+from xocluster.results import (
+    aligned,
+    name_coordinates,
+    parameters_of,
+    remembered_names,
+    with_places,
+)
+from xocluster.watermass.features import Samples
 from xocluster.watermass.options import METHOD
 
 # The scalar coordinate of labels that lists the masses as they are numbered.
 MASS_ORDER = "water_mass_order"
+WHOLE = 0.95  # the least that a good fit's fractions add up to
+SOLVED_FOR = "water_masses"  # the attribute of `fraction` that lists them
 
 
 def mass_coordinates(masses: Sequence[str]) -> dict[Any, xr.Variable]:
     """The names of the water masses, along `source`."""
     return name_coordinates(masses, "water_mass", "source")
+
+
+def finish_fractions(
+    ds: xr.Dataset, samples: Samples, result: xr.Dataset, **advice: str
+) -> xr.Dataset:
+    """Fractions as the caller gets them: with their places, and their gaps reported."""
+    fraction = next(iter(result.values())).variable
+    fraction.attrs[SOLVED_FOR] = ", ".join(masses_of(result))
+    first = fraction.isel(source=0)
+    result = samples.resolver.losses(first, **advice).reported(result)
+    return with_places(result, ds, samples.sizes)
+
+
+def absent_as_zero(fraction: xr.Variable) -> xr.Variable:
+    """Fill the NaN that joining results leaves for a mass that one table lacks.
+
+    The other masses make up the whole sample there, which tells it from a gap.
+    """
+    return fraction.where(fraction.notnull() | (fraction.sum("source") < WHOLE), 0)
 
 
 def masses_of(result: xr.Dataset | xr.DataArray) -> list[str]:
@@ -75,6 +103,19 @@ class GivenFractions:
         METHOD.require_own("fractions", result)
         labelling = ["water_mass", "source", MASS_ORDER]
         return cls(result.drop_vars(labelling, errors="ignore"), masses)
+
+    def require_all_masses(self) -> None:
+        """Refuse fractions that have lost a mass that they were solved for."""
+        solved_for = set(
+            attribute(self.result.fraction.variable, SOLVED_FOR).split(", ")
+        )
+        if (lost := solved_for - set(self.masses)) and lost != solved_for:
+            raise InputError(
+                f"The fractions lack {', '.join(sorted(lost))}, which they were solved "
+                "for. Assigning them to a Dataset that has other masses does that, so "
+                "pass the result itself. To compare only the masses that are left, "
+                f"delete the fraction's attrs[{SOLVED_FOR!r}]."
+            )
 
     def streamed(self) -> "GivenFractions":
         """The same fractions, for work that takes each sample alone."""

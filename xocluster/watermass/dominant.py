@@ -1,6 +1,7 @@
 """The dominant water mass of each sample, and the summary of those labels."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from xocluster.cf import QUANTITIES, Names, Tally, as_text, coordinates_on
 from xocluster.errors import InputError
 from xocluster.geometry import find_stacked_grid, vertical_dim
-from xocluster.parallel import computed, elementwise, streamed
+from xocluster.parallel import Output, computed, map_blocks, streamed
 from xocluster.results import (
     NOISE,
     NOT_ANALYSED,
@@ -24,8 +25,8 @@ from xocluster.results import (
     take_labels,
     text_variable,
 )
-from xocluster.watermass.by_name import MASS_ORDER, GivenFractions
-from xocluster.watermass.features import SALINITY, THETA, Samples
+from xocluster.watermass.by_name import MASS_ORDER, WHOLE, GivenFractions
+from xocluster.watermass.features import SALINITY, SAMPLES_AT_ONCE, THETA, Samples
 from xocluster.watermass.options import METHOD
 
 
@@ -33,15 +34,19 @@ def dominant(
     ds: xr.Dataset, fractions: GivenFractions, names: Names | None = None
 ) -> xr.DataArray:
     """Labels, numbered in the order of the table of end members."""
+    fractions.require_all_masses()
     fractions = fractions.streamed()
     masses, sizes = fractions.masses, fractions.sample_sizes(ds)
     fraction, poor_fit = fractions.on(ds, sizes, names)
     is_outside = fractions.flag(ds, "outside_training", sizes)
-    # Ties go by name, so that the table's order does not settle them.
-    by_name = np.argsort(masses)
-    first = fraction.isel(source=by_name).fillna(-1).argmax("source")
-    labels = elementwise(by_name.take, first, dtype=int).where(~poor_fit, NOISE)
-    labels = labels.where(fraction.notnull().all("source"), NOT_ANALYSED)
+    (labels,) = map_blocks(
+        partial(_greatest, np.argsort(masses)),
+        [fraction, poor_fit],
+        fraction.sizes,
+        [Output({}, np.int32)],
+        whole=["source"],
+        at_once=SAMPLES_AT_ONCE,
+    )
     labels = labels.where(~is_outside, NOISE)
     attrs = {
         "long_name": "dominant water mass",
@@ -52,6 +57,16 @@ def dominant(
     # xr.concat keeps only the first's attrs, but each part's scalar coordinates.
     order = xr.Variable((), ", ".join(masses), {"long_name": "masses as numbered"})
     return make_labels(labels, ds, "dominant", attrs).assign_coords({MASS_ORDER: order})
+
+
+def _greatest(
+    by_name: np.ndarray, fraction: np.ndarray, poor_fit: np.ndarray
+) -> list[np.ndarray]:
+    """Ties go by name, so that the table's order does not settle them."""
+    shares = np.fmax(fraction.T[by_name], -1)
+    is_solved = (shares > -1).all(axis=0) | (shares.clip(0).sum(axis=0) >= WHOLE)
+    labels = np.where(poor_fit[:, 0], NOISE, by_name[shares.argmax(axis=0)])
+    return [np.where(is_solved, labels, NOT_ANALYSED)]
 
 
 @dataclass(frozen=True)

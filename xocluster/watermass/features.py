@@ -25,7 +25,7 @@ from xocluster.cf import (
 )
 from xocluster.errors import InputError, MissingQuantityError
 from xocluster.parallel import Output, computed, elementwise, map_blocks, require_memory
-from xocluster.results import described_as, look_up, with_places
+from xocluster.results import described_as, look_up
 
 THETA = "potential_temperature"
 SALINITY = "practical_salinity"
@@ -188,12 +188,3 @@ class SampleGroups(NamedTuple):
 def _on_rows(work: Callable, outputs: list[str], common: Any, *columns: Any) -> list:
     results = work(common, np.stack(columns, axis=-1, dtype=float))
     return [results[name] for name in outputs]
-
-
-def finish_fractions(
-    ds: xr.Dataset, samples: Samples, result: xr.Dataset, **advice: str
-) -> xr.Dataset:
-    """Fractions as the caller gets them: with their places, and their gaps reported."""
-    first = next(iter(result.values())).variable.isel(source=0)
-    result = samples.resolver.losses(first, **advice).reported(result)
-    return with_places(result, ds, samples.sizes)

@@ -25,12 +25,16 @@ from xocluster.results import (
     provenance,
     selectable,
 )
-from xocluster.watermass.by_name import GivenFractions, mass_coordinates
+from xocluster.watermass.by_name import (
+    GivenFractions,
+    absent_as_zero,
+    finish_fractions,
+    mass_coordinates,
+)
 from xocluster.watermass.features import (
     PerSample,
     SampleGroups,
     Samples,
-    finish_fractions,
 )
 from xocluster.watermass.options import MOST_DEPTH, Options
 
@@ -191,6 +195,7 @@ def _examples(
 ) -> Examples:
     samples = Samples(ds, options.predictors, fractions.names(ds, names))
     fraction, poor_fit = fractions.on(ds, samples.sizes, names)
+    fraction = absent_as_zero(fraction)
     columns = [samples[name] for name in options.predictors]
     columns += [fraction.isel(source=i) for i in range(len(fractions.masses))]
     codes = xr.Variable((), 0.0)

@@ -20,8 +20,12 @@ from xocluster.results import (
     provenance,
     text_variable,
 )
-from xocluster.watermass.by_name import GivenFractions, mass_coordinates
-from xocluster.watermass.features import OXYGEN, PerSample, Samples, finish_fractions
+from xocluster.watermass.by_name import (
+    GivenFractions,
+    finish_fractions,
+    mass_coordinates,
+)
+from xocluster.watermass.features import OXYGEN, PerSample, Samples
 from xocluster.watermass.omp.mixing_model import (
     MixingModel,
     Observed,
