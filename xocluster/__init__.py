@@ -1,8 +1,9 @@
 """Published clustering methods for oceanography, as xarray accessors.
 
 Importing the package adds ``.staircase``, ``.signature``, ``.watermass``, ``.otse``
-and ``.r14c`` to every ``xarray.Dataset``. Each has a folder of that name, and stands
-on these, of which each imports only those below it:
+and ``.r14c`` to every ``xarray.Dataset``. Each has a folder of that name. In it,
+accessor.py has the public calls, options.py every option's default, and plots.py the
+figures. The methods stand on these, of which each imports only those below it:
 
 io/         readers for files that xarray does not open
 plotting/   maps, sections, T–S diagrams and sweeps
@@ -12,7 +13,7 @@ cf/         finding each quantity, with its units, flags and times
 parallel/   mapping work over blocks, streaming large input, and running tasks
 kernels/    compiling, and the array code that methods share
 stats.py    standard errors, 95% limits and resampling
-options.py  `set_options`, and the checks of every call's options
+options.py  `set_options`, and the checks that the methods' options share
 errors.py   what is raised and warned of
 
 Above the methods stand the synthetic ``samples``, and the ``demo``.

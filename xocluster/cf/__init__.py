@@ -8,7 +8,9 @@ The tables:
 A `Resolver`, in resolve, takes each quantity through these steps:
     lookup      which variable holds it
     layout      how that variable reaches the samples, in ragged arrays too
-    cleaning    its values, without land; flags and conversion are its other steps
+    cleaning    its values, without land, by way of the next two
+    flags       which variables are its quality flags, and which values they reject
+    conversion  into standard units, without impossible values
     derive      from other quantities or a formula for levels, if no variable holds it
     losses      which samples were left out, and why
 

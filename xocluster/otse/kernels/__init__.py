@@ -2,5 +2,6 @@
 
 contrast.py        the index, the vertical gradient, and the local threshold's sums
 lattice_dbscan.py  DBSCAN on a lattice
-columns.py         a structure's layers in a column, and thinning and fitting a profile
+columns.py         a structure's top and bottom in each column, and the sigmoid's fit
+                   to a thinned profile
 """
