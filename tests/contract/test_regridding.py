@@ -94,3 +94,22 @@ def test_a_sparse_stack_is_a_grid_but_floats_by_cycle_are_not(sea):
     floats = floats.assign_coords(wmo=("cell", number), cycle=("cell", cycle))
     floats = floats.set_index(cell=["wmo", "cycle"])
     assert floats.signature.summary(north(floats)).weighted_by == "number"
+
+
+@pytest.mark.parametrize(
+    ("levels", "longitudes"),
+    [
+        (["lat", "lon", "depth"], np.arange(20.0)),  # scattered stations
+        (["lat", "lon", "depth"], np.arange(20.0) % 2),  # two sections
+        (["time", "lat", "lon", "depth"], np.arange(20.0) % 5),
+    ],
+)
+def test_stations_with_an_index_of_places_count_alike(sea, levels, longitudes):
+    casts = sea[["temperature", "salinity"]].isel(lon=0, drop=True)
+    casts = casts.rename_dims(lat="cast").drop_indexes("lat")
+    casts = casts.assign_coords(lon=("cast", longitudes), time=np.datetime64("2000"))
+    rows = casts.stack(row=("cast", "depth"), create_index=False)
+    rows = rows.assign_coords(time=rows.time.broadcast_like(rows.lat))
+    rows = rows.set_index(row=levels)
+    table = rows.watermass.summary((rows.temperature > 10).astype("int32"))
+    assert table.weighted_by == "number"

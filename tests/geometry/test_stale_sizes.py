@@ -192,7 +192,9 @@ def test_coasts_and_floors_do_not_hide_a_regridding(kind, factor):
 
 
 @pytest.mark.parametrize("model", ["linked", "thkcello", "MITgcm", "bounds"])
-@pytest.mark.parametrize("levels", [np.r_[5:12], np.r_[:6, 14:20], np.r_[7:9]])
+@pytest.mark.parametrize(
+    "levels", [np.r_[5:12], np.r_[:6, 14:20], np.r_[7:9], np.r_[:4, 5:9, 10:20]]
+)
 def test_selected_levels_keep_their_sizes(model, levels):
     ds, area, dz = box()
     part = stating(model, ds, area, dz).isel(depth=levels)
@@ -224,8 +226,10 @@ def test_a_free_surface_does_not_excuse_other_levels():
     np.testing.assert_allclose(volumes(new), volumes(new[["temp"]]))
 
 
-def test_summed_volumes_over_a_rough_floor_are_right():
+@pytest.mark.parametrize("has_stale_areas", [False, True])
+def test_summed_volumes_over_a_rough_floor_are_right(has_stale_areas):
     ds, area, dz = partial_cells(*box())
+    ds = ds.assign(areacello=area) if has_stale_areas else ds
     blocks = {"lat": 6, "lon": 6}
     summed = (area * dz).coarsen(blocks).sum().transpose(*ds.temp.dims)
     found = volumes(ds.coarsen(blocks).mean().assign(volcello=summed)).values
@@ -338,3 +342,8 @@ def test_a_top_cell_may_hold_the_whole_free_surface():
     ds, area, dz = box(np.arange(21.0))
     dz = dz.where(dz.depth > 1, 0.3)
     np.testing.assert_allclose(volumes(ds.assign(thkcello=dz)), dz * area)
+
+
+def test_two_levels_far_apart_go_stale_too():
+    new = stating("thkcello", *box(EVEN)).isel(depth=[0, 10])
+    np.testing.assert_allclose(volumes(new), volumes(new[["temp"]]))

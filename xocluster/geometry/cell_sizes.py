@@ -1,7 +1,7 @@
 """The sizes of cells: from their centres, their bounds, or what a file states."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -246,12 +246,12 @@ def cell_thickness(
     resolver: Resolver,
     measured: str | None,
     level: Hashable,
-    areas: xr.Variable,
+    areas: Sequence[xr.Variable],
     order: Mapping[Hashable, np.ndarray],
 ) -> xr.Variable:
     """Each cell's volume over its area, in m: as stated, or else as the levels lie.
 
-    Stated volumes are divided by the `areas` that came with them, even stale ones.
+    Stated volumes are divided by the last of the `areas` that makes them fit.
     `order` puts the neighbours on the dimensions of the `areas` side by side.
     """
     top, bottom = level_bounds(resolver, level)
@@ -261,18 +261,21 @@ def cell_thickness(
     volumes = _linked_size(resolver, measured, "volume", 3, level) or _size(
         resolver, _names(resolver, "cell_volume", "ocean_volume"), 3, level
     )
-    if volumes and set(areas.dims) <= set(volumes.values.dims):
-        heights = volumes._replace(values=volumes.values / areas.where(areas > 0))
-        return if_fitting(heights, is_of_volumes=True)
+    if volumes and set(order) <= set(volumes.values.dims):
+        thickness = spacing
+        for area in areas:
+            heights = volumes._replace(values=volumes.values / area.where(area > 0))
+            thickness = if_fitting(heights, is_of_volumes=True).fillna(thickness)
+        return thickness
     names = _names(resolver, "thickness", "cell_thickness")
     if of_cells := _size(resolver, names, 1, level):
-        return if_fitting(of_cells)
+        return if_fitting(of_cells).fillna(spacing)
     if of_levels := _size(resolver, _names(resolver, "level_thickness"), 1, level):
-        whole = if_fitting(of_levels)
+        whole = if_fitting(of_levels).fillna(spacing)
     elif (faces := parametric_thickness(resolver.ds, resolver.layout, level)) is None:
         whole = spacing
     else:
-        whole = if_fitting(StatedSize(faces, ()))
+        whole = if_fitting(StatedSize(faces, ())).fillna(spacing)
     wet_share = _size(resolver, _names(resolver, "wet_share"), 0, level)
     return whole * wet_share.values.fillna(1) if wet_share else whole
 
@@ -299,7 +302,7 @@ def _if_fitting(
     order: Mapping[Hashable, np.ndarray],
     is_of_volumes: bool = False,
 ) -> xr.Variable:
-    """The stated thickness at each time when it fits, and else the `spacing`.
+    """The stated thickness at each time when it fits the `spacing`, and else NaN.
 
     The same columns are checked whatever the chunks, and lazily on dask input.
     """
@@ -329,7 +332,7 @@ def _if_fitting(
         dask_gufunc_kwargs={"allow_rechunk": True},
         keep_attrs=False,
     )
-    return stated.values.where(fits).fillna(spacing)
+    return stated.values.where(fits)
 
 
 def _linked_size(

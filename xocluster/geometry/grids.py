@@ -12,6 +12,7 @@ import xarray as xr
 
 from xocluster.cf import (
     LENGTH,
+    VERTICALS,
     Resolver,
     attribute,
     conversion_for,
@@ -43,6 +44,7 @@ from xocluster.geometry.stale_sizes import SizeFit, fit_of_areas
 from xocluster.parallel import computed
 
 MOST_OVERLAP = 2  # columns that a global grid may repeat
+LEAST_LINES = 3  # rows, and columns, of a stacked grid; fewer are sections
 PROBED_ROWS = 40  # on which two columns are compared
 # The share to which an idealised model's areas match those of square degrees.
 FLAT_TOLERANCE = 0.01
@@ -182,9 +184,11 @@ class Grid:
 
     def thickness(self, level: Hashable) -> xr.Variable:
         """Each cell's volume over its area, in m."""
-        # A regridding puts stated volumes and areas out alike, and keeps their ratio.
-        stated = self._stated_areas
-        areas = stated[0].values.fillna(self.areas) if stated else self.areas
+        areas = [self.areas]
+        for stated in self._stated_areas[:1]:
+            # Regridding puts stated volumes and areas out alike, but not their ratio.
+            paired = stated.values.where(self.areas > 0).fillna(self.areas)
+            areas += [paired] if (paired != self.areas).any() else []
         return cell_thickness(self.resolver, self.measured, level, areas, self.order)
 
     def _sorted_areas(self) -> np.ndarray:
@@ -310,12 +314,19 @@ def _was_grid(resolver: Resolver, measured: str | None, dim: Hashable) -> bool:
     index = resolver.ds.indexes.get(dim)
     if not (isinstance(index, pd.MultiIndex) and index.is_unique):
         return False
-    if linked_areas(resolver, measured, [dim]) or model_areas(resolver, [dim]):
+    if index.nlevels == 2 and (
+        linked_areas(resolver, measured, [dim]) or model_areas(resolver, [dim])
+    ):
         return True
-    axes = {resolver.used.get(axis) for axis in ("latitude", "longitude")}
+    resolver.optional("depth")  # so that `used` names the levels
+    axes = [resolver.used.get(axis) for axis in ("latitude", "longitude")]
+    vertical = [resolver.used.get(axis) for axis in VERTICALS]
+    if [name for name in index.names if name not in vertical] not in (axes, axes[::-1]):
+        return False
     # Stations have a latitude or a longitude each, while a grid's cells share theirs.
-    n_lines = max(index.remove_unused_levels().levshape)
-    return axes <= set(index.names) and len(index) >= 2 * n_lines
+    columns = index.to_frame(index=False)[axes].drop_duplicates()
+    n_lines = columns.nunique()
+    return n_lines.min() >= LEAST_LINES and len(columns) >= 2 * n_lines.max()
 
 
 def _is_list(ds: xr.Dataset, latitude: xr.Variable) -> bool:

@@ -112,10 +112,9 @@ def _ratios(
         if len(lines) > 1:
             padded = np.concatenate([lines[1:2], lines, lines[-2:-1]])
             blended = np.moveaxis((padded[:-2] + 2 * lines + padded[2:]) / 4, 0, axis)
-    return (
-        np.clip(of_grid, np.minimum(stated, blended), np.maximum(stated, blended))
-        / of_grid
-    )
+    least, most = np.minimum(stated, blended), np.maximum(stated, blended)
+    # No layout explains a cell of twice the stated size.
+    return np.clip(of_grid, least, np.minimum(most, 2 * stated)) / of_grid
 
 
 def _is_out(
@@ -135,13 +134,15 @@ def _agreed(ratios: np.ndarray, *, strictly: bool) -> np.ndarray:
 
 
 def _fit_of_levels(ratios: np.ndarray) -> SizeFit:
-    """Levels are stale if any are out, but for those beside a gap between two runs."""
+    """Levels are stale if any are out, but for those beside gaps between runs."""
     ratios = ratios[~np.isnan(ratios)]
     # The first level may be thin by itself, if it alone holds the free surface.
     stands_apart = ratios[-1] < APART or (
         ratios[0] < APART and _is_out(ratios[:2]).all()
     )
-    is_stale = stands_apart or _is_out(ratios).sum() > min(GAP_LEVELS, len(ratios) / 2)
+    is_out = _is_out(ratios)
+    has_run = (np.convolve(is_out, np.ones(GAP_LEVELS + 1)) > GAP_LEVELS).any()
+    is_stale = stands_apart or has_run or is_out.mean() > 0.5
     return SizeFit.STALE if is_stale else SizeFit.FITS
 
 
