@@ -228,3 +228,22 @@ def test_fractions_that_lost_a_mass_get_no_labels():
         BOTTLES.watermass.cluster(lacking)
     del lacking.fraction.attrs["water_masses"]
     assert BOTTLES.watermass.cluster(lacking).n_clusters == 3
+
+
+def test_a_renamed_mass_is_not_a_lost_one():
+    mix = results()["mix"]
+    names = ["CDW" if name == "deep" else name for name in mix.source.values]
+    renamed = mix.assign_coords(source=names, water_mass=("source", names))
+    np.testing.assert_array_equal(*map(BOTTLES.watermass.cluster, (mix, renamed)))
+
+
+def test_a_mass_that_appears_in_a_later_table_has_a_trend():
+    truth = GRID.true_fraction.assign_coords(source=GRID.water_mass.values)
+    early = truth.isel(time=slice(12), source=slice(1, None))
+    parts = [early / early.sum("source"), truth.isel(time=slice(12, None))]
+    parts = [part.to_dataset(name="fraction") for part in parts]
+    gappy = xr.concat(parts, "time", **JOIN)
+    filled = xr.concat(parts, "time", fill_value={"fraction": 0}, **JOIN)
+    slope, expected = (GRID.watermass.trend(mix).slope for mix in (gappy, filled))
+    assert expected.sel(source="surface").max() > 0.1
+    assert_allclose(slope.where(expected != 0), expected.where(expected != 0))

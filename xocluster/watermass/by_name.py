@@ -46,12 +46,10 @@ def finish_fractions(
     return with_places(result, ds, samples.sizes)
 
 
-def absent_as_zero(fraction: xr.Variable) -> xr.Variable:
-    """Fill the NaN that joining results leaves for a mass that one table lacks.
-
-    The other masses make up the whole sample there, which tells it from a gap.
-    """
-    return fraction.where(fraction.notnull() | (fraction.sum("source") < WHOLE), 0)
+def is_joined(result: xr.Dataset | xr.DataArray) -> bool:
+    """Whether joining different sets of masses has spread or holed their names."""
+    names = result.coords.variables.get("water_mass")
+    return names is not None and (names.ndim > 1 or bool(names.isnull().any()))
 
 
 def masses_of(result: xr.Dataset | xr.DataArray) -> list[str]:
@@ -104,12 +102,26 @@ class GivenFractions:
         labelling = ["water_mass", "source", MASS_ORDER]
         return cls(result.drop_vars(labelling, errors="ignore"), masses)
 
+    def absent_as_zero(self) -> "GivenFractions":
+        """Fill the NaN that joining results leaves for a mass that one table lacks.
+
+        Unlike a gap, such a sample has a misfit, or other masses that make it whole.
+        """
+        fraction = self.result.fraction.variable
+        is_solved = fraction.sum("source") >= WHOLE
+        if "misfit" in self.result:
+            is_solved = is_solved | self.result.misfit.variable.notnull()
+        filled = fraction.where(fraction.notnull() | ~is_solved, 0)
+        filled.attrs = fraction.attrs
+        return GivenFractions(self.result.assign(fraction=filled), self.masses)
+
     def require_all_masses(self) -> None:
         """Refuse fractions that have lost a mass that they were solved for."""
         solved_for = set(
             attribute(self.result.fraction.variable, SOLVED_FOR).split(", ")
         )
-        if (lost := solved_for - set(self.masses)) and lost != solved_for:
+        if set(self.masses) < solved_for:  # Other names mean that they were renamed.
+            lost = solved_for - set(self.masses)
             raise InputError(
                 f"The fractions lack {', '.join(sorted(lost))}, which they were solved "
                 "for. Assigning them to a Dataset that has other masses does that, so "

@@ -27,7 +27,6 @@ from xocluster.results import (
 )
 from xocluster.watermass.by_name import (
     GivenFractions,
-    absent_as_zero,
     finish_fractions,
     mass_coordinates,
 )
@@ -194,8 +193,7 @@ def _examples(
     groups: xr.DataArray | None = None,
 ) -> Examples:
     samples = Samples(ds, options.predictors, fractions.names(ds, names))
-    fraction, poor_fit = fractions.on(ds, samples.sizes, names)
-    fraction = absent_as_zero(fraction)
+    fraction, poor_fit = fractions.absent_as_zero().on(ds, samples.sizes, names)
     columns = [samples[name] for name in options.predictors]
     columns += [fraction.isel(source=i) for i in range(len(fractions.masses))]
     codes = xr.Variable((), 0.0)

@@ -23,7 +23,7 @@ from xocluster.results import (
     with_limits,
 )
 from xocluster.stats import Estimate
-from xocluster.watermass.by_name import GivenFractions, absent_as_zero, mass_coordinates
+from xocluster.watermass.by_name import GivenFractions, mass_coordinates
 from xocluster.watermass.features import SampleGroups
 from xocluster.watermass.omp.end_members import MIXING_SALINITIES
 from xocluster.watermass.omp.fractions import Job, job_that_made
@@ -243,8 +243,7 @@ def _fractions(
 ) -> np.ndarray:
     """A row for each usable sample; NaN for a poor fit. Losses are reported."""
     profiles, casts = sections.profiles, sections.casts
-    fraction, poor_fit = fractions.on(ds, profiles.sample_sizes, names)
-    fraction = absent_as_zero(fraction)
+    fraction, poor_fit = fractions.absent_as_zero().on(ds, profiles.sample_sizes, names)
     is_compared = sections.periods[period] | ~casts.has_time
     is_compared = (is_compared & casts.group.isin(sections.groups)).to_numpy()
     is_solved, is_poor = (

@@ -18,7 +18,12 @@ from xocluster.results import (
     with_limits,
 )
 from xocluster.stats import Estimate
-from xocluster.watermass.by_name import GivenFractions, mass_coordinates, masses_of
+from xocluster.watermass.by_name import (
+    GivenFractions,
+    is_joined,
+    mass_coordinates,
+    masses_of,
+)
 from xocluster.watermass.kernels.regression import Regression, design, is_consecutive
 
 LEAST_TIMES = 5  # that a trend needs
@@ -105,6 +110,8 @@ def _series(result: Any) -> tuple[xr.DataArray, xr.Variable]:
             result = result.drop_vars(["source", "water_mass"], errors="ignore")
             result = result.expand_dims(source=masses or 1)
         fractions = GivenFractions.of(result)
+        if is_joined(result):  # Filling would slow every other trend.
+            fractions = fractions.absent_as_zero()
         array = fractions.result.fraction.assign_coords(source=fractions.masses)
         return array, fractions.result.variables.get("poor_fit", no_flags)
     if not isinstance(result, xr.DataArray) or result.dtype.kind not in "fiu":
