@@ -46,10 +46,12 @@ def finish_fractions(
     return with_places(result, ds, samples.sizes)
 
 
-def is_joined(result: xr.Dataset | xr.DataArray) -> bool:
-    """Whether joining different sets of masses has spread or holed their names."""
-    names = result.coords.variables.get("water_mass")
-    return names is not None and (names.ndim > 1 or bool(names.isnull().any()))
+def _filled(fraction: np.ndarray, misfit: np.ndarray) -> np.ndarray:
+    is_missing = np.isnan(fraction)
+    if (is_missing == is_missing[..., :1]).all() and not np.ndim(misfit):
+        return fraction  # as nearly all predictions are, and quickly
+    is_solved = (np.nansum(fraction, axis=-1) >= WHOLE) | ~np.isnan(misfit)
+    return np.where(is_missing & is_solved[..., None], 0, fraction)
 
 
 def masses_of(result: xr.Dataset | xr.DataArray) -> list[str]:
@@ -108,10 +110,17 @@ class GivenFractions:
         Unlike a gap, such a sample has a misfit, or other masses that make it whole.
         """
         fraction = self.result.fraction.variable
-        is_solved = fraction.sum("source") >= WHOLE
-        if "misfit" in self.result:
-            is_solved = is_solved | self.result.misfit.variable.notnull()
-        filled = fraction.where(fraction.notnull() | ~is_solved, 0)
+        filled = xr.apply_ufunc(
+            _filled,
+            fraction,
+            self.result.variables.get("misfit", np.nan),
+            input_core_dims=[["source"], []],
+            output_core_dims=[["source"]],
+            dask="parallelized",
+            output_dtypes=[fraction.dtype],
+            dask_gufunc_kwargs={"allow_rechunk": True},
+        )
+        filled = filled.transpose(*fraction.dims)
         filled.attrs = fraction.attrs
         return GivenFractions(self.result.assign(fraction=filled), self.masses)
 

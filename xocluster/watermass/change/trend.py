@@ -20,7 +20,6 @@ from xocluster.results import (
 from xocluster.stats import Estimate
 from xocluster.watermass.by_name import (
     GivenFractions,
-    is_joined,
     mass_coordinates,
     masses_of,
 )
@@ -109,9 +108,7 @@ def _series(result: Any) -> tuple[xr.DataArray, xr.Variable]:
             masses = masses_of(result)
             result = result.drop_vars(["source", "water_mass"], errors="ignore")
             result = result.expand_dims(source=masses or 1)
-        fractions = GivenFractions.of(result)
-        if is_joined(result):  # Filling would slow every other trend.
-            fractions = fractions.absent_as_zero()
+        fractions = GivenFractions.of(result).absent_as_zero()
         array = fractions.result.fraction.assign_coords(source=fractions.masses)
         return array, fractions.result.variables.get("poor_fit", no_flags)
     if not isinstance(result, xr.DataArray) or result.dtype.kind not in "fiu":

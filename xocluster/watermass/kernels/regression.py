@@ -58,16 +58,17 @@ class Regression:
         width = max(SERIES_AT_ONCE * 8 // len(values), 1)
         for start in range(0, values.shape[1], width):
             series = slice(start, start + width)
-            y = values[:, series].astype(float)
+            y = np.array(values[:, series], dtype=float)
             is_known, first = np.isfinite(y), self._first[series]
             earliest = np.take_along_axis(y, is_known.argmax(axis=0)[None], 0)[0]
             np.copyto(first, earliest, where=~np.isfinite(first))
-            y = np.where(is_known, y - first, np.nan)
+            y -= first
+            y[~is_known] = np.nan
             earlier = np.vstack([self._last[series], y[:-1]])
             self._last[series] = y[-1]
             is_pair = is_known & ~np.isnan(earlier) & self._follows[times, None]
-            later, earlier = np.where(is_pair, y, 0), np.where(is_pair, earlier, 0)
-            y = np.where(is_known, y, 0)
+            earlier[~is_pair] = y[~is_known] = 0
+            later = y * is_pair
             plain, lagged = self._sums[:, :, series]
             plain[:-1] += now @ y
             plain[-1] += np.einsum("ij,ij->j", y, y)
@@ -103,7 +104,7 @@ class Regression:
         fit = np.einsum("ijk,ki->ji", inverse[pattern], sums[:-1])
         squares = np.maximum(sums[-1] - (fit * sums[:-1]).sum(0), ROUNDING * sums[-1])
         products = lagged_sums[-1] - 2 * (fit * lagged_sums[:-1]).sum(axis=0)
-        products += np.einsum("ji,ijk,ki->i", fit, lagged[pattern], fit)
+        products += (fit * np.einsum("ijk,ki->ji", lagged[pattern], fit)).sum(axis=0)
         r = np.nan_to_num(products / n_pairs / (squares / n), posinf=0, neginf=0)
         # Fitting takes some of the autocorrelation out of the residuals.
         r = np.clip(r + (2 + 6 * r.clip(0)) / n, 0, (n - 3) / (n + 3))
