@@ -44,7 +44,8 @@ def take_time(
         date.texts, _is_day_first(date, day_first), 0 if clock else zone
     )
     _require_read(date, np.isnat(times), "date, such as 2024-02-01")
-    return used, times[date.codes] + (_times_of_day(clock, zone) if clock else 0)
+    times = times[date.codes]
+    return used, times + _times_of_day(clock, zone) if clock else times
 
 
 def _has_own_clock(date: str) -> bool:
