@@ -3,7 +3,7 @@
 import pytest
 import xarray as xr
 
-from xocluster.cf import ancillaries_of, bounds_of, cell_measure_of, with_role
+from xocluster.cf.links import ancillaries_of, bounds_of, cell_measure_of, with_role
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -23,7 +23,7 @@ What the steps share:
 from xocluster.cf.conversion import standardise
 from xocluster.cf.derive import parametric_thickness
 from xocluster.cf.layout import Layout
-from xocluster.cf.links import ancillaries_of, bounds_of, cell_measure_of, with_role
+from xocluster.cf.links import bounds_of, cell_measure_of, with_role
 from xocluster.cf.lookup import Finder, Names, checked_names
 from xocluster.cf.losses import MOST_LEFT_OUT, Losses, Tally, without_faults
 from xocluster.cf.producers import (

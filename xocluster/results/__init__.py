@@ -5,7 +5,7 @@ and ``models`` make each kind of result. ``alignment`` joins a result to its sam
 again. ``matching`` pairs the clusters of two results, and ``quantities`` is `resolve`.
 """
 
-from xocluster.results.alignment import aligned, look_up, recorded_places, with_places
+from xocluster.results.alignment import aligned, look_up, with_places
 from xocluster.results.calls import (
     GIVEN,
     Accessor,
@@ -21,7 +21,6 @@ from xocluster.results.labels import (
     NOISE,
     NOT_ANALYSED,
     GivenLabels,
-    as_integers,
     cluster_coordinate,
     make_labels,
     take_labels,
