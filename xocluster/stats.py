@@ -86,9 +86,13 @@ def jackknife_margin(
     return margin(error, n_others)
 
 
-def subsample(
-    units: np.ndarray, share: float, random: np.random.Generator
-) -> np.ndarray:
-    """A mask of the rows of a random `share` of the units, which count from 0."""
-    n_units = units.max() + 1
-    return random.permutation(n_units)[units] < max(int(share * n_units), 1)
+def halves(units: np.ndarray, n: int, random: np.random.Generator) -> np.ndarray:
+    """Masks of the rows of `n` random halves of the units, which count from 0.
+
+    Each second mask is the rest of the one before. An estimate from half of the units
+    differs from that of all by as much as that of all does from the truth.
+    """
+    firsts = [
+        random.permutation(units.max() + 1)[units] % 2 == 0 for _ in range(n // 2)
+    ]
+    return np.array([half for first in firsts for half in (first, ~first)])

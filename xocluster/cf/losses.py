@@ -110,23 +110,25 @@ def find_losses(
     ranked = sorted(readings, key=lambda q: (q in COORDINATES, q not in VERTICALS))
     measured = [q for q in ranked if q not in COORDINATES] or ranked
     most_dims = max(readings[q].values.ndim for q in measured)
-    causes, arrays, is_data = [], [], []
+    missing, refused, arrays, is_data = [], [], [], []
     for quantity in ranked:
         reading = readings[quantity]
         if reading.raw and quantity != "time":
             name, flags = reading.sources[0], ", ".join(reading.flags)
             advice = if_missing if quantity in measured else ""
-            causes += [
+            missing.append(
+                f"lack {name!r} ({advice or 'fill it in, or select the others'})"
+            )
+            refused += [
                 f"have {name!r} flagged as bad (to keep them, drop {flags})",
                 f"have an impossible {name!r} (check its values and units)",
-                f"lack {name!r} ({advice or 'fill it in, or select the others'})",
             ]
             arrays += [reading.raw[0], reading.raw[-1], reading.flagged, reading.values]
             is_data.append(quantity in measured and reading.values.ndim == most_dims)
     work = partial(_codes, is_data)
     return Losses(
         elementwise(work, *needed, *arrays, dtype=_dtype(len(is_data))),
-        (*causes, otherwise),
+        (*missing, *refused, otherwise),
     )
 
 
@@ -139,6 +141,9 @@ def _codes(is_data: list[bool], *arrays: np.ndarray) -> np.ndarray:
 
     Those are its raw values, the unadjusted ones, its flags and the values kept. Each
     quantity has three causes. `is_data` marks those that make a sample hold data.
+
+    Missing values have the lowest codes. A sample takes its lowest, and a profile the
+    greatest of its samples', so flags are blamed just where dropping them would help.
     """
     arrays = tuple(np.broadcast_arrays(*arrays))
     n_needed = len(arrays) - 4 * len(is_data)
@@ -158,12 +163,13 @@ def _codes(is_data: list[bool], *arrays: np.ndarray) -> np.ndarray:
         return codes
     cause = np.full(np.count_nonzero(is_gap), 3 * len(readings) + 1)
     is_held = np.zeros(len(cause), dtype=bool)
-    for place in reversed(range(len(readings))):
+    for place in range(len(readings)):
         raw, unadjusted, flagged, kept = (array[is_gap] for array in readings[place])
         raw = np.where(np.isnan(raw) & flagged, unadjusted, raw)
         is_missing = np.isnan(raw) | (np.isnan(kept) & is_fill_value(raw))
-        code = 3 * place + np.select([is_missing, flagged], [3, 1], 2)
-        cause = np.where(np.isnan(kept), code, cause)
+        if_refused = len(readings) + 2 * place + np.where(flagged, 1, 2)
+        code = np.where(is_missing, place + 1, if_refused)
+        cause = np.where(np.isnan(kept), np.minimum(code, cause), cause)
         is_held |= ~is_missing & is_data[place]
     codes[is_gap] = np.where(is_held, cause, NO_DATA)
     return codes

@@ -10,7 +10,7 @@ import xarray as xr
 from xocluster.errors import InputError
 from xocluster.results.tables import as_dataset
 
-FORMATS = {"signature": 3, "watermass": 2}  # that each kind of model is saved in
+FORMATS = {"signature": 4, "watermass": 2}  # that each kind of model is saved in
 # For each array that a kind of model holds: its dimensions and its description.
 Schema = Mapping[str, tuple[tuple[str, ...], str]]
 

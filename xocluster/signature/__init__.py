@@ -2,7 +2,8 @@
 
 features.py        chooses a range of pressure, and takes the signature of each path
 mixture/           scales those features, counts and fits the regimes, and labels them
-summary.py         gives each regime's share, seasons and percentile profiles
+regimes.py         joins labels to their profiles again, for tables and figures
+summary.py         gives each regime's percentiles, and shares.py its share and limits
 reconstruction.py  gives profiles for features or centroids (Appendix B), or at random
 kernels/           cuts paths, takes their signatures, and runs the mixture's loops
 

@@ -4,20 +4,25 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.options import random_seed, whole_number
 from xocluster.results import Accessor, passed_options
 from xocluster.signature import features, plots, reconstruction, summary
-from xocluster.signature.mixture import counting
-from xocluster.signature.mixture.model import (
-    Classifier,
-    Model,
-    fit_model,
-    fitted_regimes,
+from xocluster.signature.mixture.classifier import Classifier, fitted_regimes
+from xocluster.signature.mixture.model import Model, fit_model
+from xocluster.signature.mixture.sweep import sweep
+from xocluster.signature.mixture.training_set import read_features
+from xocluster.signature.options import (
+    METHOD,
+    Basis,
+    Covariance,
+    Engine,
+    Options,
+    PlotKind,
 )
-from xocluster.signature.options import METHOD, Basis, Engine, Options, PlotKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +45,8 @@ class SignatureAccessor(Accessor):
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
         basis: Basis = Options.basis,
+        levels: ArrayLike | None = None,
+        surface_layer: float = Options.surface_layer,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
@@ -61,7 +68,13 @@ class SignatureAccessor(Accessor):
             range that about 90% of the profiles cover.
         basis : {"signature", "log", "levels"}
             The last point and the signature of the path (P/2000, (S−35)/2, T/20);
-            the same with the log-signature; or S and T on 41 standard levels.
+            the same with the log-signature; or S and T on levels.
+        levels : list of float, optional
+            The pressures of ``basis="levels"``, in dbar, which also set the range. By
+            default there are 41, which lie closer together near the top.
+        surface_layer : float
+            The path starts from its mean over this many dbar, or over a tenth of the
+            range if that is less. 0 gives the paper's path. Levels are not averaged.
         salinity : bool
             False uses temperature alone.
         max_start : float
@@ -100,10 +113,15 @@ class SignatureAccessor(Accessor):
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
         basis: Basis = Options.basis,
+        levels: ArrayLike | None = None,
+        surface_layer: float = Options.surface_layer,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
         standardize: bool = Options.standardize,
+        n_components: int | None = None,
+        covariance: Covariance | None = None,
+        by_area: bool = Options.by_area,
         regularization: float = Options.regularization,
         restarts: int = Options.restarts,
         engine: Engine = Options.engine,
@@ -113,14 +131,14 @@ class SignatureAccessor(Accessor):
     ) -> xr.Dataset:
         """Fit a Gaussian mixture to the features.
 
-        To choose the number of regimes it resamples whole floats, which
-        ``names={"platform": ...}`` can point to.
+        It also keeps 24 refits, each to half of the floats, which say how sure its
+        labels are. ``names={"platform": ...}`` can point to the floats' numbers.
 
         Parameters
         ----------
         n_clusters : int or list of int, optional
-            From a list, the greatest at which all the regimes are distinct. By default,
-            from 1 to 12. A warning says if the data support no one number.
+            From a list, the number of distinct waters; in a continuum, as many as
+            each explain 3% of the variance. By default, from 1 to 12.
         order : int
             As in :meth:`features`.
         variables : list of str, optional
@@ -129,6 +147,10 @@ class SignatureAccessor(Accessor):
             As in :meth:`features`, in dbar.
         basis : {"signature", "log", "levels"}
             As in :meth:`features`.
+        levels : list of float, optional
+            As in :meth:`features`, in dbar.
+        surface_layer : float
+            As in :meth:`features`, in dbar.
         salinity : bool
             False uses temperature alone.
         max_start : float
@@ -136,13 +158,23 @@ class SignatureAccessor(Accessor):
         max_gap : float, optional
             As in :meth:`features`, in dbar.
         standardize : bool
-            Scale each feature to unit variance, and keep only the directions in
-            which features vary (for levels, 99.9% of the variance). False fits
-            the raw features, as the paper does.
+            Scale the features, so that each order of a signature, or each variable
+            on levels, has an equal say; and keep their principal components. False
+            fits the raw features, as the paper does.
+        n_components : int, optional
+            How many principal components to keep; on levels, for each variable. By
+            default, those that hold 99.9% of the variance.
+        covariance : {"round", "full"}, optional
+            ``"round"`` gives a profile the regime with the nearest centre. ``"full"``
+            gives each regime its own size and shape, as the paper does. By default,
+            a continuum gets the first, and distinct waters get the second.
+        by_area : bool
+            Weigh each profile by the area that it stands for, so that crowded floats
+            and polar cells count for less. False counts all alike, as the paper does.
         regularization : float
             Added to each cluster's variances. Use 1e-6 with raw features.
         restarts : int
-            How many starts to try, on a random sample of up to 10,000 profiles.
+            How many starts to run. Each refit has a fifth as many.
         engine : {"fast", "esig"}
             They agree. The second needs the ``esig`` extra.
         names : dict, optional
@@ -155,9 +187,9 @@ class SignatureAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            The model, with ``bic`` and the total ``log_likelihood`` in attrs. If it
-            chose the number of regimes, ``stability`` is the share of resampled
-            platforms that give the same.
+            The model. Its attrs hold ``stability``, the share of the labels that a
+            refit keeps; ``water``, which is ``"distinct"`` or ``"continuum"``;
+            ``bic``; and the total ``log_likelihood``.
 
         Examples
         --------
@@ -166,8 +198,7 @@ class SignatureAccessor(Accessor):
         5
         """
         options = Options.among(passed_options())
-        columns, options = features.find_columns(self._ds, options, names)
-        return fit_model(columns, options, names)[0].to_dataset()
+        return fit_model(read_features(self._ds, options, names), names).to_dataset()
 
     @METHOD.call
     def cluster(
@@ -179,10 +210,15 @@ class SignatureAccessor(Accessor):
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
         basis: Basis = Options.basis,
+        levels: ArrayLike | None = None,
+        surface_layer: float = Options.surface_layer,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
         standardize: bool = Options.standardize,
+        n_components: int | None = None,
+        covariance: Covariance | None = None,
+        by_area: bool = Options.by_area,
         regularization: float = Options.regularization,
         restarts: int = Options.restarts,
         engine: Engine = Options.engine,
@@ -208,6 +244,10 @@ class SignatureAccessor(Accessor):
             As in :meth:`features`, in dbar.
         basis : {"signature", "log", "levels"}
             As in :meth:`features`.
+        levels : list of float, optional
+            As in :meth:`features`, in dbar.
+        surface_layer : float
+            As in :meth:`features`, in dbar.
         salinity : bool
             False uses temperature alone.
         max_start : float
@@ -215,6 +255,12 @@ class SignatureAccessor(Accessor):
         max_gap : float, optional
             As in :meth:`features`, in dbar.
         standardize : bool
+            As in :meth:`fit`.
+        n_components : int, optional
+            As in :meth:`fit`.
+        covariance : {"round", "full"}, optional
+            As in :meth:`fit`.
+        by_area : bool
             As in :meth:`fit`.
         regularization : float
             As in :meth:`fit`.
@@ -244,7 +290,7 @@ class SignatureAccessor(Accessor):
         """
         options = Options.among(passed_options())
         if model is None:
-            return fitted_regimes(self._ds, options, names)
+            return fitted_regimes(read_features(self._ds, options, names), names)
         if chosen := [k for k, v in vars(options).items() if v != getattr(Options, k)]:
             raise InputError(
                 f"The model has fixed {', '.join(chosen)}. Pass the model alone, "
@@ -290,9 +336,10 @@ class SignatureAccessor(Accessor):
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.DataArray:
-        """How sure each label is: (K·p − 1)/(K − 1) for its probability p.
+        """How sure each label is: the share of the model's refits that give it too.
 
-        K counts the regimes. It is 0 where the label is −1. dask input stays lazy.
+        Over 0.95, other floats would hardly ever change it. It is 0 where the label
+        is −1. dask input stays lazy.
 
         Parameters
         ----------
@@ -351,10 +398,15 @@ class SignatureAccessor(Accessor):
         variables: Sequence[str] | None = None,
         pressure_range: tuple[float, float] | None = None,
         basis: Basis = Options.basis,
+        levels: ArrayLike | None = None,
+        surface_layer: float = Options.surface_layer,
         salinity: bool = Options.salinity,
         max_start: float = Options.max_start,
         max_gap: float | None = None,
         standardize: bool = Options.standardize,
+        n_components: int | None = None,
+        covariance: Covariance | None = None,
+        by_area: bool = Options.by_area,
         regularization: float = Options.regularization,
         restarts: int = Options.restarts,
         engine: Engine = Options.engine,
@@ -376,6 +428,10 @@ class SignatureAccessor(Accessor):
             As in :meth:`features`, in dbar.
         basis : {"signature", "log", "levels"}
             As in :meth:`features`.
+        levels : list of float, optional
+            As in :meth:`features`, in dbar.
+        surface_layer : float
+            As in :meth:`features`, in dbar.
         salinity : bool
             False uses temperature alone.
         max_start : float
@@ -383,6 +439,12 @@ class SignatureAccessor(Accessor):
         max_gap : float, optional
             As in :meth:`features`, in dbar.
         standardize : bool
+            As in :meth:`fit`.
+        n_components : int, optional
+            As in :meth:`fit`.
+        covariance : {"round", "full"}, optional
+            As in :meth:`fit`.
+        by_area : bool
             As in :meth:`fit`.
         regularization : float
             As in :meth:`fit`.
@@ -400,9 +462,9 @@ class SignatureAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            ``bic``; the mean ``held_out_log_likelihood`` of a quarter of the
-            platforms, under a fit to the rest; and ``stability``, the mean
-            adjusted Rand index between three seeds. Each list gives a dimension.
+            ``bic``; ``stability``, the share of the labels that a refit to half of
+            the floats keeps; and the mean ``held_out_log_likelihood`` of the other
+            half. Each list gives a dimension.
 
         Examples
         --------
@@ -413,13 +475,14 @@ class SignatureAccessor(Accessor):
         """
         orders = Options.sweeping("order", order)
         options = Options.among(passed_options(), order=orders.values[-1])
-        return counting.sweep(self._ds, options, orders, names)
+        return sweep(self._ds, options, orders, names)
 
     @METHOD.call
     def summary(
         self,
         labels: xr.DataArray | str,
         *,
+        variables: Sequence[str] | None = None,
         names: Names | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -429,6 +492,9 @@ class SignatureAccessor(Accessor):
         ----------
         labels : xarray.DataArray or str
             The result of :meth:`cluster`, or the name of the variable that holds it.
+        variables : list of str, optional
+            Further quantities or variables to give percentiles of, such as oxygen.
+            They need not be in the path, and may have one value for each profile.
         names : dict, optional
             The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
         progress : bool, optional
@@ -439,8 +505,10 @@ class SignatureAccessor(Accessor):
         xarray.Dataset
             ``n_samples``, which counts profiles; their ``share``, which on a grid is by
             area; the ``unknown_share`` that is in no regime; ``monthly_share`` and
-            ``monthly_unknown_share``, if there are times; and each of the path's
-            variables, such as ``temperature`` (°C) and ``practical_salinity``, at each
+            ``monthly_unknown_share``, if there are times; and the 95% limits of each,
+            such as ``share_lower`` and ``share_upper``. ``stability`` is the mean
+            robustness of a regime's profiles. Each of the path's variables, such as
+            ``temperature`` (°C) and ``practical_salinity``, is given at each
             ``percentile`` and ``pressure`` (dbar).
 
         Examples
@@ -449,7 +517,7 @@ class SignatureAccessor(Accessor):
         >>> xoc.samples.profiles().signature.summary("true_regime").temperature.dims
         ('cluster', 'percentile', 'level')
         """
-        return summary.summary(summary.join_regimes(self._ds, labels, names))
+        return summary.summary(self._ds, labels, variables, names)
 
     @METHOD.call
     def reconstruct(
@@ -536,7 +604,8 @@ class SignatureAccessor(Accessor):
         ax : matplotlib.axes.Axes, optional
             By default, those of a new figure. A map accepts cartopy's.
         variable : str, optional
-            The variable that ``"profiles"`` draws, in place of temperature.
+            The variable that ``"profiles"`` draws, in place of temperature. It need
+            not be in the path.
         names : dict, optional
             The variable to read for any quantity, as in ``{"latitude": "nav_lat"}``.
 

@@ -27,10 +27,10 @@ from xocluster.signature.kernels.lie import log_signatures
 from xocluster.signature.options import Basis, Options
 
 VERDICTS = ("usable", "no_data", "starts_too_deep", "too_shallow", "large_gap")
-# A profile's row has a head of three columns, and then its features.
+# A profile's row has a head of four columns, and then its features.
 VERDICT = 0
-EXTENT = slice(1, 3)  # the pressure at which it starts, and that reached without a gap
-HEAD = 3
+EXTENT = slice(1, 4)  # the pressures of its start, its first gap or end, and its end
+HEAD = 4
 
 # The default range ends at two of these pressures, in dbar.
 ROUND = np.r_[0:10, 10:50:10, 50:200:25, 200:500:50, 500:12_000:100].astype(float)
@@ -73,6 +73,21 @@ def features(ds: xr.Dataset, options: Options, names: Names | None) -> xr.DataAr
 
 
 def find_columns(
+    ds: xr.Dataset, options: Options, names: Names | None, further: Sequence[str] = ()
+) -> tuple[Columns, Options]:
+    """`columns_with`, if `names` has nothing but the path and `further` quantities."""
+    columns, options = columns_with(ds, options, names)
+    used = {*columns.source.names, *further, "profile", "platform"}
+    if unread := sorted(set(checked_names(ds, names)) - used):
+        raise InputError(
+            f"names has {', '.join(map(repr, unread))}, which the path does not use. "
+            f"Its variables are {options.quantities}; add to them with variables=, or "
+            "omit it."
+        )
+    return columns, options
+
+
+def columns_with(
     ds: xr.Dataset, options: Options, names: Names | None
 ) -> tuple[Columns, Options]:
     """The profiles that hold the path, and the options with its variables resolved."""
@@ -99,11 +114,6 @@ def find_columns(
             "Convert the values, and set attrs['units'] to match."
         )
     columns = Columns(ds, variables, names)
-    if unread := sorted(set(names) - {*columns.source.names, "profile", "platform"}):
-        raise InputError(
-            f"names has {', '.join(map(repr, unread))}, which the path does not use. "
-            f"Its variables are {variables}; add to them with variables=, or omit it."
-        )
     resolved = None if options.variables is None else tuple(variables)
     return columns, replace(options, variables=resolved, units=units)
 
@@ -130,7 +140,7 @@ def _cut_paths(
 
 def extents_of(columns: Columns, options: Options) -> xr.Variable:
     """Each profile's `EXTENT`."""
-    return columns.map(partial(_extents, columns.on_levels, options), 2)
+    return columns.map(partial(_extents, columns.on_levels, options), 3)
 
 
 def _extents(on_levels: bool, options: Options, *profiles: np.ndarray) -> np.ndarray:
@@ -141,10 +151,13 @@ def with_range(
     options: Options, extents: np.ndarray, *, of_all: bool = False
 ) -> Options:
     """The options, with the widest round range that nine profiles in ten cover."""
-    extents, max_start = extents.reshape(-1, 2), options.max_start
-    start, reach = extents[~np.isnan(extents[:, 0])].T
+    extents, max_start = extents.reshape(-1, 3), options.max_start
+    start, reach, end = extents[~np.isnan(extents[:, 0])].T
     if not len(start):
         return replace(options, pressure_range=NO_RANGE)
+    # No range of any use could save a profile with a gap high up, so it has no say.
+    has_say = of_all | (reach == end) | (reach >= np.median(reach) / 2)
+    start, reach = start[has_say], reach[has_say]
     top = 0.0
     if np.mean(start > max_start) > (0 if of_all else MOST_LATE):
         deepest = np.quantile(start, 1 if of_all else 1 - SPARE, method="higher")
@@ -153,9 +166,9 @@ def with_range(
     bottoms = ROUND[top < ROUND]
     lost = np.searchsorted(np.sort(reach), bottoms) / len(reach)
     allowed = 0 if of_all else max(MOST_LOST, lost[0] + SPARE)
-    if lost[0] == 1 or lost[0] > allowed:
-        return replace(options, pressure_range=NO_RANGE)
-    return replace(options, pressure_range=(top, bottoms[lost <= allowed][-1]))
+    bottoms = bottoms[(lost <= allowed) & (lost < 1)]
+    span = (top, bottoms[-1]) if len(bottoms) else NO_RANGE
+    return replace(options, pressure_range=span)
 
 
 def map_rows(columns: Columns, options: Options, bases: Sequence[Basis]) -> xr.Variable:
@@ -179,9 +192,10 @@ def rows_of(
     offsets = np.unique(offsets)  # A rejected profile has no points.
     in_basis = {}
     if "levels" in bases:
-        levels = paths.on_levels(points, offsets, options.levels)
+        levels = paths.on_levels(points, offsets, options.pressures)
         in_basis["levels"] = levels.reshape(len(levels), math.prod(levels.shape[1:]))
     if {"signature", "log"} & set(bases):
+        points, offsets = paths.with_top_averaged(points, offsets, options.surface_base)
         origin, unit = options.scaling
         points -= origin
         points /= unit

@@ -1,13 +1,14 @@
 """The options of this method's calls, and the path and features that they define."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from string import ascii_uppercase
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xocluster.cf import COORDINATES, QUANTITIES, SALINITIES, TEMPERATURES
 from xocluster.errors import InputError
@@ -16,6 +17,7 @@ from xocluster.options import (
     choice,
     flag,
     interval,
+    non_negative_number,
     option,
     positive_number,
     random_seed,
@@ -31,6 +33,7 @@ METHOD = Method(
     "temperature-salinity structure, arXiv:2103.14165",
 )
 Basis = Literal["signature", "log", "levels"]
+Covariance = Literal["round", "full"]
 Engine = Literal["fast", "esig"]
 PlotKind = Literal[
     "map",
@@ -50,7 +53,9 @@ MAX_ORDER = 6  # It has 1,094 features; order 7 would need 86 MB for each covari
 MOST_TERMS = 1100  # in a signature, which is about as many as that order has
 MOST_VARIABLES = 20  # in a path, after pressure
 MOST_PRESSURE = 100_000  # dbar, of either sign; powers of a far greater range overflow
-N_LEVELS = 41
+N_LEVELS = 41  # unless the user lists them
+MOST_VALUES = 5000  # on the levels of one profile; a model holds the square of this
+THICKEST_SURFACE = 0.1  # the share of the range that the surface layer may take
 
 
 class PathAxis(NamedTuple):
@@ -105,6 +110,13 @@ def _variables(name: str, value: Any) -> tuple[str, ...]:
     return path
 
 
+def _levels(name: str, value: Any) -> tuple[float, ...]:
+    levels = swept(f"{name}, in dbar,", np.ravel(value).tolist(), non_negative_number)
+    if len(levels) < 2:
+        raise InputError(f"{name} must list two or more pressures, not {value!r}.")
+    return tuple(levels)
+
+
 @dataclass(frozen=True)
 class Options(CheckedOptions):
     """The options of ``fit``, which the other calls share, and what they imply."""
@@ -114,10 +126,15 @@ class Options(CheckedOptions):
     variables: Sequence[str] | None = option(None, _variables)
     pressure_range: tuple[float, float] | None = option(None, interval)
     basis: Basis = option("signature", choice(Basis))
+    levels: ArrayLike | None = option(None, _levels)
+    surface_layer: float = option(30.0, non_negative_number)
     salinity: bool = option(True, flag)
     max_start: float = option(20.0, positive_number)
     max_gap: float | None = option(None, positive_number)
     standardize: bool = option(True, flag)
+    n_components: int | None = option(None, whole_number, least=1)
+    covariance: Covariance | None = option(None, choice(Covariance))
+    by_area: bool = option(True, flag)
     regularization: float = option(0.01, positive_number)
     restarts: int = option(10, whole_number, least=1, most=1000)
     engine: Engine = option("fast", choice(Engine))
@@ -130,6 +147,10 @@ class Options(CheckedOptions):
         super().__post_init__()
         if self.variables and not self.salinity:
             raise InputError("variables lists the whole path, so omit salinity=False.")
+        if self.n_components and not self.standardize:
+            raise InputError("standardize=False keeps all features: omit n_components.")
+        if self.levels is not None:
+            self._take_range_from_levels()
         if self.pressure_range and max(map(abs, self.pressure_range)) > MOST_PRESSURE:
             raise InputError(
                 f"pressure_range reaches past ±{MOST_PRESSURE:,}. Give it in dbar."
@@ -141,6 +162,25 @@ class Options(CheckedOptions):
                 f"{width - 1} variables give {n_terms:,} terms at order={self.order}, "
                 f"and the limits are {MOST_VARIABLES} and {MOST_TERMS:,}. Lower either."
             )
+
+    def _take_range_from_levels(self) -> None:
+        ends = tuple(self.pressures[[0, -1]].tolist())
+        if self.basis != "levels" or self.pressure_range not in (None, ends):
+            raise InputError(
+                "levels needs basis='levels', and sets the range itself. Pass that "
+                "basis, and omit pressure_range."
+            )
+        if (n_values := len(self.pressures) * len(self.quantities)) > MOST_VALUES:
+            raise InputError(
+                f"levels gives {n_values:,} features, and the limit is "
+                f"{MOST_VALUES:,}. List fewer."
+            )
+        object.__setattr__(self, "pressure_range", ends)
+
+    @classmethod
+    def recorded(cls, parameters: Mapping[str, Any]) -> Self:
+        """Those of a result. One that was saved without a surface layer had none."""
+        return cls.among({"surface_layer": 0.0, **parameters})
 
     @property
     def counts(self) -> list[int]:
@@ -184,21 +224,31 @@ class Options(CheckedOptions):
         return self.pressure_range
 
     @property
-    def levels(self) -> np.ndarray:
-        """The standard pressures, which lie closer together near the top."""
+    def surface_base(self) -> float:
+        """The pressure above which a path is averaged."""
+        top, bottom = self.span
+        return top + min(self.surface_layer, THICKEST_SURFACE * (bottom - top))
+
+    @property
+    def pressures(self) -> np.ndarray:
+        """Those of the levels. The standard ones lie closer together near the top."""
+        if self.levels is not None:
+            return np.array(self.levels)
         top, bottom = self.span
         return top + (bottom - top) * np.linspace(0, 1, N_LEVELS) ** 2
 
     def pressure_coordinate(self) -> xr.Variable:
-        """The `levels`, as a result holds them."""
+        """The `pressures`, as a result holds them."""
         attrs = QUANTITIES["pressure"].attrs | {"positive": "down"}
-        return xr.Variable("level", self.levels, attrs)
+        return xr.Variable("level", self.pressures, attrs)
 
     def terms(self, basis: Basis | None = None) -> list[str]:
         """The name of each feature."""
         letters, basis = self.letters, basis or self.basis
         if basis == "levels":
-            return [f"{x}({level:.5g})" for x in letters[1:] for level in self.levels]
+            return [
+                f"{x}({level:.5g})" for x in letters[1:] for level in self.pressures
+            ]
         ends = [f"{letter}_end" for letter in letters[1:]]
         if basis == "log":
             return ends + bracket_names(letters, self.order)

@@ -25,7 +25,9 @@ from xocluster.plotting import (
 )
 from xocluster.results import NOISE, take_table
 from xocluster.signature.options import ALIASES, SALINITY_AND_TEMPERATURE, PlotKind
-from xocluster.signature.summary import Regimes, join_regimes, shares, summary
+from xocluster.signature.regimes import Regimes, join_regimes
+from xocluster.signature.shares import shares
+from xocluster.signature.summary import PERCENTILES, percentiles_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +56,7 @@ def plot(
     if kind == "bic":
         _bic(take_table(result, "bic", kind, "sweep").bic, ax := axes_or_new(ax))
         return ax
-    regimes, ax = join_regimes(ds, result, names), axes_or_new(ax)
+    regimes, ax = join_regimes(ds, result, names, [variable or ""]), axes_or_new(ax)
     match kind:
         case "map":
             _map(regimes, ax)
@@ -86,7 +88,7 @@ def _map(regimes: Regimes, ax: "Axes") -> None:
 
 def _monthly_shares(regimes: Regimes, ax: "Axes") -> None:
     """Each month's shares, stacked."""
-    table, weighting = shares(regimes)
+    table, attrs = shares(regimes)
     if "monthly_share" not in table:
         raise InputError(
             "This plot needs profiles of several times. Name them in names=."
@@ -100,25 +102,26 @@ def _monthly_shares(regimes: Regimes, ax: "Axes") -> None:
     for height, bottom, colour in zip(heights, bottoms, colours(clusters), strict=True):
         ax.bar(np.arange(1, 13), height, bottom=bottom, color=colour)
     ax.set_xticks(np.arange(1, 13), list("JFMAMJJASOND"))
-    ax.set(xlabel="Month", ylabel=f"Share, by {weighting}", ylim=(0, 1))
+    ax.set(xlabel="Month", ylabel=f"Share, by {attrs['weighted_by']}", ylim=(0, 1))
     legend(ax, clusters, "Regime", ["none" if n < 0 else str(n) for n in clusters])
 
 
 def _percentile_profiles(regimes: Regimes, quantity: str, ax: "Axes") -> None:
     """Each regime's median profile, within its 5th and 95th percentiles."""
-    if quantity not in regimes.options.quantities:  # It may name a Dataset's variable.
-        read = regimes.columns.source.names
-        quantity = next((q for q in read if quantity in np.ravel(read[q])), quantity)
-    _require(regimes, quantity)
-    table = summary(regimes)[quantity]
-    for bands, colour in zip(table, colours(table.cluster), strict=True):
-        low, median, high = bands.sel(percentile=[5, 50, 95]).values
-        ax.fill_betweenx(table.pressure, low, high, color=colour, alpha=0.15, lw=0)
-        ax.plot(median, table.pressure, color=colour)
-    attrs = regimes.options.attrs_of(quantity)
-    label = axis_label(attrs["long_name"], attrs.get("units"))
+    table, pressure = percentiles_of(regimes, quantity), regimes.options.pressures
+    if "level" not in table.dims:
+        raise InputError(
+            f"{quantity!r} does not vary with depth. Pass another variable."
+        )
+    shown = table.values[:, np.isin(PERCENTILES, [5, 50, 95])]
+    for (low, median, high), colour in zip(
+        shown, colours(regimes.clusters), strict=True
+    ):
+        ax.fill_betweenx(pressure, low, high, color=colour, alpha=0.15, lw=0)
+        ax.plot(median, pressure, color=colour)
+    label = axis_label(table.attrs["long_name"], table.attrs.get("units"))
     ax.set(xlabel=AXIS_LABELS.get(quantity, label), ylabel=AXIS_LABELS["pressure"])
-    legend(ax, table.cluster.values, "Regime")
+    legend(ax, regimes.clusters, "Regime")
     point_downward(ax)
 
 

@@ -13,7 +13,7 @@ from xocluster.parallel import Output, counted, map_blocks, require_memory
 from xocluster.results import as_dataset, described, parameters_of
 from xocluster.signature.mixture.decoder import first_guess, fitted_profiles
 from xocluster.signature.mixture.model import Model
-from xocluster.signature.options import N_LEVELS, SALINITY_AND_TEMPERATURE, Options
+from xocluster.signature.options import SALINITY_AND_TEMPERATURE, Options
 
 ROWS_AT_ONCE = 256
 
@@ -27,7 +27,8 @@ def reconstruct(model: Model, features: xr.DataArray | None) -> xr.Dataset:
         features = xr.DataArray(centroids, regimes, ("cluster", "feature"))
     else:
         _require_same_path(model.options, features)
-    output = Output({"quantity": len(model.options.quantities), "level": N_LEVELS})
+    n_quantities, n_levels = len(model.options.quantities), len(model.options.pressures)
+    output = Output({"quantity": n_quantities, "level": n_levels})
     rows = features.variable
     (values,) = map_blocks(
         decode, [rows], rows.sizes, [output], whole=["feature"], at_once=ROWS_AT_ONCE
@@ -48,18 +49,22 @@ def _require_same_path(options: Options, features: Any) -> None:
     """Refuse features that were not made with the model's options."""
     recorded = parameters_of(features) if isinstance(features, xr.DataArray) else {}
     span = tuple(recorded.get("pressure_range", options.pressure_range) or ())
+    made_with = Options.recorded(recorded) if recorded else options
+    is_path = options.basis != "levels"
     terms = getattr(features, "coords", {}).get("term")
     if (
         terms is None
         or terms.values.tolist() != options.terms()
         or span != options.pressure_range
-        or Options.among(recorded or vars(options)).quantities != options.quantities
+        or made_with.quantities != options.quantities
+        or (made_with.surface_layer != options.surface_layer and is_path)
         or (recorded.get("units") or options.units) != options.units
     ):
         raise InputError(
             "features must be a DataArray like the model's own: from "
             f"signature.features(order={options.order}, "
             f"pressure_range={options.pressure_range}, "
+            f"surface_layer={options.surface_layer:g}, "
             f"basis={options.basis!r}, variables={options.quantities})"
             + (f", with the units {options.units}." if options.units else ".")
         )
@@ -87,7 +92,7 @@ def sample(model: Model, n: int, seed: int) -> xr.Dataset:
         water = [quantities.index(name) for name in SALINITY_AND_TEMPERATURE]
         for profile in counted(values, n):
             salinity, temperature = profile[water]
-            profile[water] = stabilised(salinity, temperature, model.options.levels)
+            profile[water] = stabilised(salinity, temperature, model.options.pressures)
     variable = xr.Variable(("profile", "quantity", "level"), values)
     drawn = described("profile", regime.astype(np.int32), "regime drawn from", "")
     title = "Synthetic profiles, drawn from a Gaussian mixture"

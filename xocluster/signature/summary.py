@@ -1,106 +1,53 @@
-"""Labels joined again to their profiles, and one row for each regime."""
+"""One row for each regime: its share, and the percentiles of its profiles."""
 
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import COORDINATES, Names, Resolver, calendar_months
+from xocluster.cf import Names
 from xocluster.errors import InputError
-from xocluster.geometry import Columns, find_stacked_grid
-from xocluster.parallel import require_memory
-from xocluster.results import (
-    NOISE,
-    NOT_ANALYSED,
-    GivenLabels,
-    as_dataset,
-    cluster_coordinate,
-    described,
-    take_labels,
-)
-from xocluster.signature import features
-from xocluster.signature.features import HEAD, VERDICT
-from xocluster.signature.options import METHOD, N_LEVELS, Basis, Options
+from xocluster.geometry import GAP_GROWTH, SURFACE_GAP, in_order
+from xocluster.results import as_dataset, cluster_coordinate, described
+from xocluster.signature.features import columns_with
+from xocluster.signature.options import Options
+from xocluster.signature.regimes import Regimes, join_regimes
+from xocluster.signature.shares import shares
 
 PERCENTILES = (5, 25, 50, 75, 95)
 
 
-@dataclass(frozen=True)
-class Regimes:
-    """A label for every profile, and the options that it was found with."""
-
-    columns: Columns
-    labels: xr.Variable
-    options: Options
-    passed: GivenLabels  # as the caller gave them
-
-    @property
-    def clusters(self) -> np.ndarray:
-        """The numbers of the regimes that have any profiles."""
-        return np.unique(self.labels.values[self.labels.values >= 0])
-
-    def features(self, basis: Basis) -> np.ndarray:
-        """A row of features for each profile, up to order 2."""
-        size = 12 * self.labels.size * len(self.options.terms("levels"))
-        require_memory(size, "The profiles", "Select fewer, in the labels too")
-        options = replace(self.options, order=2, engine="fast")
-        mapped = features.map_rows(self.columns, options, [basis])
-        rows = mapped.astype(np.float32).values.reshape(-1, mapped.shape[-1])
-        if n_lost := np.count_nonzero(rows[self.labels.values.ravel() >= 0, VERDICT]):
-            raise InputError(
-                f"{n_lost} labelled profiles are unusable for pressure_range="
-                f"{self.options.pressure_range}. Pass the labels with the Dataset and "
-                "the attrs that they were made with, as in "
-                "edited.assign_attrs(regime.attrs)."
-            )
-        return rows[:, HEAD:]
-
-
-def join_regimes(ds: xr.Dataset, labels: object, names: Names | None) -> Regimes:
-    """Find the variables that made `labels`, and put the labels beside them."""
-    passed = take_labels(METHOD, ds, labels, names)
-    options = Options.among(passed.parameters)
-    columns, options = features.find_columns(ds, options, passed.names)
-    passed = replace(passed, names=columns.source.names)
-    by_profile = _profile_labels(columns, passed)
-    if options.pressure_range is None:  # The user made these labels.
-        extents = features.extents_of(columns, options).values[by_profile.values >= 0]
-        options = features.with_range(options, extents, of_all=True)
-    return Regimes(columns, by_profile, options, passed)
-
-
-def _profile_labels(columns: Columns, passed: GivenLabels) -> xr.Variable:
-    """One label for each profile, though a flat table has one in every row."""
-    sizes = columns.source.sample_sizes if columns.is_table else columns.sizes
-    labels = passed.on(columns.ds, sizes).transpose(*sizes)
-    if not columns.is_table:
-        return labels
-    rows = labels.values.ravel()
-    by_cast = xr.Variable("profile", columns.of_profiles(rows, NOT_ANALYSED))
-    if ((columns.on_samples(by_cast, NOT_ANALYSED) != labels) & (labels >= 0)).any():
-        raise InputError(
-            "labels differ among the rows of one cast. Pass them as cluster() "
-            "returned them, with the same names={'profile': ...}."
-        )
-    return by_cast
-
-
-def summary(regimes: Regimes) -> xr.Dataset:
+def summary(
+    ds: xr.Dataset, labels: object, variables: Sequence[str] | None, names: Names | None
+) -> xr.Dataset:
     """The table along `cluster`."""
-    labels, options = regimes.labels.values.ravel(), regimes.options
-    clusters, counts = np.unique(labels[labels >= 0], return_counts=True)
-    n_quantities = len(options.quantities)
-    levels = regimes.features("levels").reshape(len(labels), n_quantities, N_LEVELS)
-    bands = np.empty((n_quantities, len(clusters), len(PERCENTILES), N_LEVELS))
-    for place, cluster in enumerate(clusters):
-        members = levels[labels == cluster]
-        bands[:, place] = np.percentile(members, PERCENTILES, axis=0).swapaxes(0, 1)
-    by_share, weighting = shares(regimes)
+    listed = [variables] if isinstance(variables, str) else variables
+    if listed is not None and not (
+        np.iterable(listed) and all(isinstance(name, str) for name in listed)
+    ):
+        raise InputError(
+            f"variables must list names, as in ['oxygen'], not {listed!r}."
+        )
+    further = [] if listed is None else list(listed)
+    regimes = join_regimes(ds, labels, names, further)
+    options, numbers = regimes.options, regimes.labels.values
+    levels, votes = regimes.levels_and_votes()
+    clusters, counts = np.unique(numbers[numbers >= 0], return_counts=True)
+    by_share, attrs = shares(regimes, votes)
     table = {"n_samples": described("cluster", counts.astype(np.int32), "profiles")}
     table |= by_share
-    dims = ("cluster", "percentile", "level")
-    for quantity, values in zip(options.quantities, bands, strict=True):
-        table[quantity] = xr.Variable(dims, values, options.attrs_of(quantity))
+    if taken := sorted(
+        set(further) & {*table, "cluster", "percentile", "month", "level"}
+    ):
+        raise InputError(f"The table has its own {taken[0]!r}. Rename that variable.")
+    by_quantity = np.split(levels, len(options.quantities), axis=1)
+    for quantity, values in zip(options.quantities, by_quantity, strict=True):
+        table[quantity] = _percentiles(regimes, values, options.attrs_of(quantity))
+    table |= {
+        name: percentiles_of(regimes, name) for name in further if name not in table
+    }
     percentiles = np.array(PERCENTILES, dtype=np.int32)
     coords = {
         "cluster": cluster_coordinate(clusters, "regime"),
@@ -109,52 +56,89 @@ def summary(regimes: Regimes) -> xr.Dataset:
     }
     if "monthly_share" in table:
         coords["month"] = described("month", np.arange(1, 13, dtype=np.int32), "month")
-    attrs = {"weighted_by": weighting} | regimes.passed.provenance()
+    attrs |= regimes.passed.provenance(further_variables=further)
     return as_dataset(table, coords, "Profile regimes", attrs)
 
 
-def shares(regimes: Regimes) -> tuple[dict[str, xr.Variable], str]:
-    """The regimes' shares, by month too if there are times; and their weighting."""
-    labels, columns = regimes.labels, regimes.columns
-    is_analysed = labels.values >= NOISE
-    numbers = np.r_[NOISE, regimes.clusters]  # The water in no regime comes first.
-    groups = np.searchsorted(numbers, labels.values[is_analysed])
-    areas = _areas(columns)
-    weighting = "number" if areas is None else "area"
-    weights = (xr.Variable((), 1.0) if areas is None else areas).set_dims(labels.sizes)
-    weights = weights.values[is_analysed]
-    totals = {"": np.bincount(groups, weights, len(numbers))}
-    time = columns.stamp("time")
-    if time is not None and time.ndim and set(time.dims) <= set(labels.dims):
-        time = time.compute()
-        # A profile without a time goes in a thirteenth month, which is dropped.
-        months = xr.Variable(time.dims, calendar_months(time)).where(time.notnull(), 12)
-        cells = groups * 13 + months.set_dims(labels.sizes).values[is_analysed]
-        by_month = np.bincount(cells, weights, 13 * len(numbers))
-        totals["monthly_"] = by_month.reshape(-1, 13)[:, :12]
-    table = {}
-    for prefix, total in totals.items():
-        dims = ("month",) if prefix else ()
-        how = f"by {weighting}, in each month" if prefix else f"by {weighting}"
-        with np.errstate(invalid="ignore"):
-            known = total[1:] / total[1:].sum(axis=0)
-            unknown = total[0] / total.sum(axis=0)
-        table[f"{prefix}share"] = described(
-            ("cluster", *dims), known, f"share of the profiles in regimes, {how}"
+def percentiles_of(regimes: Regimes, name: str) -> xr.Variable:
+    """Those of any variable, in the path or not, wherever a profile has it."""
+    own, options = regimes.columns, regimes.options
+    if (single := _one_for_each_profile(regimes, name)) is not None:
+        values = single.set_dims(own.sizes).values.reshape(-1, 1).astype(float)
+        attrs = {"long_name": name} | {
+            k: single.attrs[k] for k in {"units"} & set(single.attrs)
+        }
+        return _percentiles(regimes, values, attrs)[..., 0]
+    wanted = Options(variables=[name])
+    columns, wanted = columns_with(own.ds, wanted, regimes.passed.names)
+    if columns.sizes != own.sizes:
+        raise InputError(
+            f"{name!r} has profiles on {columns.sizes}, but the labels are on "
+            f"{own.sizes}. Put it on the same profiles."
         )
-        table[f"{prefix}unknown_share"] = described(
-            dims, unknown, f"share of the analysed profiles that is in no regime, {how}"
-        )
-    return table, weighting
+    work = partial(_on_levels, columns.on_levels, options)
+    rows = columns.map(work, len(options.pressures)).astype(np.float32)
+    values = rows.transpose(*own.sizes, ...).values.reshape(regimes.labels.size, -1)
+    if np.isnan(values).all():
+        columns.tally().report(what="profiles")
+    return _percentiles(regimes, values, wanted.attrs_of(wanted.quantities[0]))
 
 
-def _areas(columns: Columns) -> xr.Variable | None:
-    """The area of each profile's cell, if the profiles are the columns of a grid."""
-    if columns.is_table:
+def _one_for_each_profile(regimes: Regimes, name: str) -> xr.Variable | None:
+    """The variable, if it is a place or does not vary with depth."""
+    columns = regimes.columns
+    if name in ("latitude", "longitude"):
+        return columns.stamp(name)
+    variable = columns.ds.variables.get(name)
+    if (
+        variable is None
+        or columns.is_table
+        or not set(variable.dims) <= set(columns.sizes)
+    ):
         return None
-    names, dims = columns.source.names, tuple(columns.source.sample_sizes)
-    measured = next((q for q in names if q not in (*COORDINATES, "profile")), None)
-    grid, on_samples = find_stacked_grid(
-        Resolver(columns.ds, [], names, dims), measured
-    )
-    return None if grid is None else on_samples(grid.areas)
+    if variable.dtype.kind not in "biuf":
+        raise InputError(f"{name!r} holds no numbers, so omit it from variables.")
+    return variable
+
+
+def _on_levels(
+    are_shared: bool,
+    options: Options,
+    pressure: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+) -> np.ndarray:
+    """One variable on (profile, level); NaN in a gap, and beyond a profile's ends."""
+    from xocluster.kernels.levels import on_levels
+
+    levels, n_profiles = options.pressures, len(offsets) - 1
+    reach, latest = SURFACE_GAP + GAP_GROWTH * levels, levels[0] + options.max_start
+    if are_shared:  # A step between two of a grid's levels is no gap.
+        grid = np.unique(pressure[: offsets[1]])
+        steps = np.diff(grid, prepend=-np.inf, append=np.inf)[
+            np.searchsorted(grid, levels)
+        ]
+        reach, latest = np.fmax(reach, 1.1 * steps), np.fmax(latest, 1.1 * grid[0])
+    reach = reach if options.max_gap is None else np.full(len(levels), options.max_gap)
+    owners = np.repeat(np.arange(n_profiles), np.diff(offsets))
+    known = np.flatnonzero(~np.isnan(pressure + values[0]))
+    known = in_order(known, owners, [pressure, values[0]])
+    offsets = np.searchsorted(owners[known], np.arange(n_profiles + 1))
+    pressure, samples = pressure[known].astype(float), values[0, known].astype(float)
+    rows = on_levels(pressure, samples, offsets, levels, reach)[0].T
+    # As in a path, the first value is held up to the top of the range.
+    has_any = np.diff(offsets) > 0
+    start, first = (part[offsets[:-1][has_any], None] for part in (pressure, samples))
+    is_held = (levels < start) & (start <= latest)
+    rows[has_any] = np.where(is_held, first, rows[has_any])
+    return rows
+
+
+def _percentiles(regimes: Regimes, values: np.ndarray, attrs: dict) -> xr.Variable:
+    """From values on (profile, level), of which any may be missing."""
+    labels, clusters = regimes.labels.values.ravel(), regimes.clusters
+    bands = np.empty((len(clusters), len(PERCENTILES), values.shape[1]))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        for place, cluster in enumerate(clusters):
+            bands[place] = np.nanpercentile(values[labels == cluster], PERCENTILES, 0)
+    return xr.Variable(("cluster", "percentile", "level"), bands, attrs)

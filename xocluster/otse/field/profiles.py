@@ -164,7 +164,7 @@ def profile_field(
 def _on_levels(
     profiles: Profiles, samples: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    from xocluster.otse.kernels.columns import on_levels
+    from xocluster.kernels.levels import on_levels
 
     depth, reach = profiles["depth"].astype(float), SURFACE_GAP + GAP_GROWTH * levels
     return on_levels(depth, samples.astype(float), profiles.offsets, levels, reach)

@@ -5,5 +5,5 @@ surroundings.py    the skin, each column's strength, and means over the columns 
 lattice_dbscan.py  DBSCAN on a lattice
 extents.py         structures' cells, cut between the levels; their sums and layers
 identities.py      overlaps with the structures last seen, and who inherits from whom
-columns.py         profiles: common levels, crossings, thinning and the sigmoid's fit
+columns.py         profiles: crossings, thinning and the sigmoid's fit
 """

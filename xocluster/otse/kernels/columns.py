@@ -1,4 +1,4 @@
-"""Work down one column: common levels, thinning, crossings, and the logistic fit."""
+"""Work down one column: thinning, crossings, and the logistic fit."""
 
 import numpy as np
 
@@ -7,37 +7,6 @@ from xocluster.kernels.compiling import kernel
 LEAST_GROUPS = 20  # of samples, in a thinned profile
 MOST_ITERATIONS = 200  # of a fit
 LEAST_POINTS = 4  # for a fit
-
-
-@kernel
-def on_levels(
-    depth: np.ndarray,
-    values: np.ndarray,
-    offsets: np.ndarray,
-    levels: np.ndarray,
-    reach: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted profiles on (level, profile), and the sample that is nearest to each.
-
-    A level is NaN beyond a profile's ends, and between samples over its `reach` apart.
-    """
-    result = np.full((len(levels), len(offsets) - 1), np.nan)
-    nearest = np.zeros(result.shape, np.int64)
-    for profile in range(len(offsets) - 1):
-        first = lower = offsets[profile]
-        for k, z in enumerate(levels):
-            while lower < offsets[profile + 1] and depth[lower] < z:
-                lower += 1
-            if lower == offsets[profile + 1] or (lower == first and depth[lower] > z):
-                continue
-            upper = lower - (depth[lower] > z)
-            span = depth[lower] - depth[upper]
-            if span <= reach[k]:
-                share = (z - depth[upper]) / span if span else 0.0
-                change = share * (values[lower] - values[upper])
-                result[k, profile] = values[upper] + change
-                nearest[k, profile] = lower if share > 0.5 else upper
-    return result, nearest
 
 
 @kernel

@@ -62,10 +62,10 @@ def log_densities(
 def weighted_moments(
     rows: np.ndarray, shares: np.ndarray, means: np.ndarray
 ) -> np.ndarray:
-    """Each cluster's sums of products, of its centred rows with a last column of 1."""
+    """Each cluster's weighted sums of products of the rows, less its mean."""
     n_clusters, width = means.shape
-    moments = np.zeros((n_clusters, width + 1, width + 1))
-    batch, members = np.empty((LANES, width + 1)), np.empty(len(rows), np.uint32)
+    moments = np.zeros((n_clusters, width, width))
+    batch, members = np.empty((LANES, width)), np.empty(len(rows), np.uint32)
     for k in range(n_clusters):
         n_members = 0
         for row in range(len(rows)):
@@ -75,11 +75,11 @@ def weighted_moments(
             count = min(LANES, n_members - first)
             for place in range(count):
                 row = members[first + place]
-                batch[place, width] = root = np.sqrt(shares[k, row])
+                root = np.sqrt(shares[k, row])
                 for j in range(width):
                     batch[place, j] = root * (rows[row, j] - means[k, j])
             products = batch[:count].T @ batch[:count]
-            for i in range(width + 1):
-                for j in range(width + 1):
+            for i in range(width):
+                for j in range(width):
                     moments[k, i, j] += products[i, j]
     return moments

@@ -38,12 +38,12 @@ def cut_paths(
     """The points (pressure first) and offsets of the paths; their verdicts and extents.
 
     `values` has a row for each quantity. A rejected profile has no points. An extent
-    is the pressure at which a profile starts, and that which it reaches without a gap.
+    is the pressures at which a profile starts, meets its first gap or ends, and ends.
     """
     n_profiles, width = len(offsets) - 1, len(values) + 1
     points = np.empty((len(pressure) + 2 * n_profiles, width))
     ends, verdicts = np.zeros_like(offsets), np.empty(n_profiles, np.int8)
-    extents = np.full((n_profiles, 2), np.nan)
+    extents = np.full((n_profiles, 3), np.nan)
     longest = 0
     for profile in range(n_profiles):
         longest = max(longest, offsets[profile + 1] - offsets[profile])
@@ -98,7 +98,7 @@ def _verdict(
         cell_top = start - (second - start) / 2
         if is_on_top and cell_top <= rules.max_start:
             start = cell_top
-    extent[0], extent[1] = start, rows[-1, 0]
+    extent[0], extent[1], extent[2] = start, rows[-1, 0], rows[-1, 0]
     for i in range(len(rows) - 1):
         above, below = rows[i, 0], rows[i + 1, 0]
         if below - above > rules.max_gap + rules.gap_growth * above and (
@@ -164,6 +164,41 @@ def on_levels(
                 step = points[i, j] - points[i - 1, j]
                 values[path, j - 1, k] = points[i - 1, j] + share * step
     return values
+
+
+@kernel
+def with_top_averaged(
+    points: np.ndarray, offsets: np.ndarray, base: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Paths that start at their mean above the pressure `base`, and go straight to it.
+
+    `base` must lie within the paths. At their top, it changes nothing.
+    """
+    if len(points) and base <= points[0, 0]:
+        return points, offsets
+    width = points.shape[1]
+    averaged = np.empty((len(points) + len(offsets), width))
+    ends = np.zeros_like(offsets)
+    for path in range(len(offsets) - 1):
+        first, start = offsets[path], ends[path]
+        below = first + 1
+        while points[below, 0] < base:
+            below += 1
+        _interpolate(points, below, base, averaged[start + 1])
+        averaged[start, 0] = points[first, 0]
+        for j in range(1, width):
+            # Counting from the base keeps a uniform layer exactly as it is.
+            at_base, area = averaged[start + 1, j], 0.0
+            for i in range(first, below):
+                lower = points[i + 1, j] - at_base if i + 1 < below else 0.0
+                step = min(points[i + 1, 0], base) - points[i, 0]
+                area += (points[i, j] - at_base + lower) / 2 * step
+            averaged[start, j] = at_base + area / (base - points[first, 0])
+        ends[path + 1] = start + 2 + offsets[path + 1] - below
+        for i in range(offsets[path + 1] - below):
+            for j in range(width):
+                averaged[start + 2 + i, j] = points[below + i, j]
+    return averaged[: ends[-1]], ends
 
 
 def degree_starts(width: int, order: int) -> np.ndarray:

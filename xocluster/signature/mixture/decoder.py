@@ -6,12 +6,12 @@ import numpy as np
 
 from xocluster.signature.kernels.lie import exponentials, log_signatures
 from xocluster.signature.mixture.gaussians import Moments
-from xocluster.signature.mixture.training_set import (
+from xocluster.signature.mixture.scaling import (
     is_varying,
     principal_axes,
     with_fixed_signs,
 )
-from xocluster.signature.options import AXES, N_LEVELS, Options
+from xocluster.signature.options import AXES, Options
 
 RIDGE = 1e-3  # in standardised variance
 N_MODES = 40  # of the regression's residuals, along which a profile may be bent
@@ -34,25 +34,26 @@ class Decoder(NamedTuple):
 
 
 def learn_decoder(moments: Moments, options: Options) -> Decoder:
-    """Ridge regression, from the moments that `UsableFeatures` holds."""
+    """Ridge regression, from the moments that a `TrainingSet` holds."""
     n, n_values = len(options.terms()), len(options.terms("levels"))
     n_terms = len(options.terms("signature"))
     if options.basis == "levels":
         return Decoder(
             moments.mean, np.ones(n_terms), moments.mean, np.eye(n), np.zeros((n, 1))
         )
-    spreads = np.where(is_varying(moments, options), moments.spread, 1)
+    varies = is_varying(moments.spread, moments.mean, options)
+    spreads, n_levels = np.where(varies, moments.spread, 1), len(options.pressures)
     term_scale = spreads[-n_values - n_terms : -n_values]
     kept = np.r_[:n, len(moments.mean) - n_values : len(moments.mean)]
     mean, covariance = moments.mean[kept], moments.covariance[np.ix_(kept, kept)]
-    scale, variances, axes = principal_axes(moments.of_first(n), options)
+    scale, variances, axes = principal_axes(moments.of(slice(n)), options)
     weights = axes / scale[:, None]
     slopes = weights / (variances + RIDGE) @ (weights.T @ covariance[:n, n:])
     residual = covariance[n:, n:] - covariance[n:, :n] @ slopes
     # A variable that has no unit in `AXES` is measured by its spread.
-    spreads = np.sqrt(np.diag(covariance)[n:].reshape(-1, N_LEVELS).mean(axis=1))
+    spreads = np.sqrt(np.diag(covariance)[n:].reshape(-1, n_levels).mean(axis=1))
     is_known = np.isin(options.quantities, list(AXES)) | (spreads == 0)
-    unit = np.repeat(np.where(is_known, options.scaling[1][1:], 4 * spreads), N_LEVELS)
+    unit = np.repeat(np.where(is_known, options.scaling[1][1:], 4 * spreads), n_levels)
     sizes, modes = np.linalg.eigh(residual / np.outer(unit, unit))
     modes = (modes * np.sqrt(sizes.clip(0)))[:, ::-1][:, :N_MODES] * unit[:, None]
     return Decoder(mean[:n], term_scale, mean[n:], slopes, with_fixed_signs(modes))
@@ -61,7 +62,7 @@ def learn_decoder(moments: Moments, options: Options) -> Decoder:
 def first_guess(features: np.ndarray, decoder: Decoder, options: Options) -> np.ndarray:
     """The linear decoder's values on (profile, quantity, level)."""
     values = decoder.level_mean + (features - decoder.feature_mean) @ decoder.slopes
-    return values.reshape(-1, len(options.quantities), N_LEVELS)
+    return values.reshape(-1, len(options.quantities), len(options.pressures))
 
 
 def fitted_profiles(
@@ -75,7 +76,8 @@ def fitted_profiles(
     modes = decoder.residual_modes.reshape(*profiles.shape[1:], -1)
     # Pressure stays on its levels, so that it can never run backward.
     directions = np.concatenate([0 * modes[:1], modes]).transpose(1, 0, 2)
-    directions = np.ascontiguousarray(directions / unit[:, None])
+    averaging = _averaging(options)
+    directions = np.tensordot(averaging, directions / unit[:, None], 1)
     targets = features
     if options.basis == "log":
         ends, logs = np.split(features, [len(options.quantities)], axis=1)
@@ -84,11 +86,23 @@ def fitted_profiles(
     allowed = (TERM_MISFIT + slack[:, None]) * decoder.term_scale
     for profile, target, tolerance in zip(profiles, targets, allowed, strict=True):
         if not np.isnan(target).any():
-            path = (np.column_stack([options.levels, *profile]) - origin) / unit
+            path = averaging @ np.column_stack([options.pressures, *profile])
+            path[0, 0] = options.span[0]
+            path = (path - origin) / unit
             profile += modes @ _refine(
                 path, directions, target, tolerance, options.order
             )
     return profiles
+
+
+def _averaging(options: Options) -> np.ndarray:
+    """The matrix that takes values on the levels to those of a path's points."""
+    from xocluster.signature.kernels.paths import with_top_averaged
+
+    n_levels = len(options.pressures)
+    points = np.column_stack([options.pressures, np.eye(n_levels)])
+    offsets = np.array([0, n_levels])
+    return with_top_averaged(points, offsets, options.surface_base)[0][:, 1:]
 
 
 def _distance_from_paths(

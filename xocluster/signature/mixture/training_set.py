@@ -1,100 +1,104 @@
-"""The profiles that a mixture is fitted to: read once, scaled, and held in chunks."""
+"""The profiles that a mixture is fitted to: read once, sampled, weighed and scaled."""
 
 import uuid
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
-import pandas as pd
+import xarray as xr
 
+from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.geometry import Columns
 from xocluster.parallel import is_lazy, on_cluster, run_tasks, spread_sample
 from xocluster.signature import features
 from xocluster.signature.features import EXTENT, HEAD, VERDICT, VERDICTS, with_range
-from xocluster.signature.mixture.gaussians import Moments, moments_of, pooled
-from xocluster.signature.options import AXES, Basis, Options
+from xocluster.signature.mixture.coverage import Coverage, places_of
+from xocluster.signature.mixture.gaussians import Moments, moments_of
+from xocluster.signature.mixture.scaling import Scaling, scaling_of, tame
+from xocluster.signature.options import Basis, Options
 
 LEAST_PER_CLUSTER = 5  # profiles
-SAMPLE_SIZE = 10_000  # profiles, on which the starts are tried
+# More would sharpen no regime, since it is the floats that are few.
+SAMPLE_SIZE = 30_000  # profiles
 ROWS_PER_CHUNK = 20_000
 PROFILES_PROBED = 20_000  # for a first guess at the range, if the input is lazy
-HASHED_FEATURES = 12  # the first ones, which make a row's key
-# A feature whose spread is below this share of its size is constant but for rounding.
-CONSTANT = 1e-11
-LEAST_SIZE = 1e-3  # that a feature counts as, if all the path's variables are scaled
-# A direction whose variance is below this share of the greatest follows from others.
-DEPENDENT = 1e-12
-KEPT_VARIANCE = 0.999  # the share that the leading principal components hold
-
-
-class Scaling(NamedTuple):
-    """From features to the coordinates that the mixture lives in, and back."""
-
-    mean: np.ndarray
-    scale: np.ndarray
-    projection: np.ndarray  # orthonormal columns
-
-    def forward(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.mean) @ (self.projection / self.scale[:, None])
-
-    def backward(self, coordinates: np.ndarray) -> np.ndarray:
-        return coordinates @ self.projection.T * self.scale + self.mean
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The usable profiles, in the mixture's coordinates."""
+    """A shuffled sample of the usable profiles, without repeats or wild ones."""
 
-    chunks: list[Any]  # dask's handles to arrays of rows
-    keys: np.ndarray  # a hash of each row, which orders them whatever their layout
-    positions: np.ndarray  # each row's flat index among all the profiles
-    lengths: list[int]  # of the chunks
+    options: Options
+    rows: np.ndarray  # in the mixture's coordinates
+    weights: np.ndarray
+    coverage: Coverage
     scaling: Scaling
-
-    def sample(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """A shuffled sample of the rows, without repeats, and their `positions`."""
-        mixed = pd.util.hash_array(self.keys + np.uint64(seed))
-        chosen = np.sort(np.unique(mixed, return_index=True)[1][:SAMPLE_SIZE])
-        starts = np.cumsum([0, *self.lengths])[:-1]
-        parts = np.split(chosen, np.searchsorted(chosen, starts[1:]))
-        jobs = zip(self.chunks, parts, starts, strict=True)
-        rows = np.vstack(run_tasks(np.take, ((c, p - s, 0) for c, p, s in jobs)))
-        order = np.argsort(mixed[chosen], kind="stable")
-        return rows[order], self.positions[chosen[order]]
+    moments: Moments  # of the features in the model's basis, and those after it
 
 
 @dataclass(frozen=True)
 class UsableFeatures:
     """The usable profiles' features, as dask holds them once they are read."""
 
+    columns: Columns
     options: Options  # with the range resolved
-    blocks: list[Any]
-    positions: np.ndarray
-    moments: Moments  # of the features in the model's basis, and those after it
+    blocks: list[Any]  # of the features in the model's basis
+    others: list[Any]  # of those in the bases after it
+    starts: np.ndarray  # the number of each block's first row
+    positions: np.ndarray  # each row's flat index among all the profiles
+    keys: np.ndarray  # which order the rows whatever their layout and units
 
-    def training_set(self, order: int) -> TrainingSet:
-        """The features scaled for a mixture. A lower `order` takes the first ones."""
-        n_terms = len(replace(self.options, order=order).terms())
-        scaling = _scaling(self.moments.of_first(n_terms), self.options)
-        scale = dask.delayed(_scaled_with_keys, pure=False)
-        scaled = dask.persist(*(scale(block, scaling) for block in self.blocks))
-        keys = dask.compute(*(pair[1] for pair in scaled))
-        chunks = list(dask.persist(*(pair[0] for pair in scaled)))
-        lengths = list(map(len, keys))
-        return TrainingSet(chunks, np.hstack(keys), self.positions, lengths, scaling)
+    def training_set(self, order: int, names: Names | None) -> TrainingSet:
+        """What a mixture is fitted to. A lower `order` takes the first features."""
+        columns, options = self.columns, replace(self.options, order=order)
+        values, positions = self._sample()
+        own = slice(len(options.terms()))
+        platforms = Coverage(columns, positions, names, by_area=False).platforms
+        kept = tame(values[:, own], platforms, options)
+        values = values[kept]
+        coverage = Coverage(columns, positions[kept], names, options.by_area)
+        weights = coverage.weights(np.ones(len(values), dtype=bool))
+        moments = moments_of(values, weights)
+        scaling = scaling_of(moments.of(own), options)
+        rows = scaling.forward(values[:, own])
+        return TrainingSet(options, rows, weights, coverage, scaling, moments)
+
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features in all the bases, and the `positions`, of a shuffled sample."""
+        latitude, longitude = places_of(self.columns)[:, self.positions]
+        order = np.lexsort([longitude % 360, latitude, *self.keys.T])
+        is_new = np.r_[True, np.diff(self.keys[order], axis=0).any(axis=1)]
+        distinct = order[is_new]
+        n = min(len(distinct), SAMPLE_SIZE)
+        evenly = distinct[np.arange(n) * len(distinct) // n]
+        chosen = np.random.default_rng(self.options.seed).permutation(evenly)
+        rising = np.sort(chosen)
+        parts = np.split(rising, np.searchsorted(rising, self.starts[1:]))
+        jobs = zip(self.blocks, self.others, parts, self.starts, strict=True)
+        values = np.vstack(run_tasks(_rows_at, jobs))
+        return values[np.searchsorted(rising, chosen)], self.positions[chosen]
 
 
-def read_features(columns: Columns, options: Options, count: int) -> UsableFeatures:
-    """Read the profiles, of which enough for `count` regimes must be usable."""
+def _rows_at(
+    block: np.ndarray, others: np.ndarray, numbers: np.ndarray, start: int
+) -> np.ndarray:
+    return np.hstack([block[numbers - start], others[numbers - start]])
+
+
+def read_features(
+    ds: xr.Dataset, options: Options, names: Names | None, count: int = 0
+) -> UsableFeatures:
+    """Read the profiles. Enough must be usable for the fewest regimes, or `count`."""
+    columns, options = features.find_columns(ds, options, names)
     if not on_cluster():
         way_out = "fit on a dask cluster, which spills to disk"
         features.require_room(columns, options, way_out)
     columns.hold()
     if is_guessed := options.pressure_range is None:
         extents = features.extents_of(columns, options)
-        n_values = 2 * PROFILES_PROBED
+        n_values = 3 * PROFILES_PROBED
         probed = spread_sample(extents, n_values) if is_lazy(extents) else extents.data
         options = with_range(options, probed)
     usable, heads = _read(columns, options)
@@ -103,7 +107,9 @@ def read_features(columns: Columns, options: Options, count: int) -> UsableFeatu
         del usable
         usable, heads = _read(columns, corrected)
     features.report_rejected(columns, usable.options, heads)
-    _require_usable(heads, LEAST_PER_CLUSTER * count, usable.options)
+    _require_usable(
+        heads, LEAST_PER_CLUSTER * (count or options.counts[0]), usable.options
+    )
     return usable
 
 
@@ -118,24 +124,33 @@ def _read(columns: Columns, options: Options) -> tuple[UsableFeatures, np.ndarra
         rows = rows.chunk({rows.dims[0]: ROWS_PER_CHUNK}, name=uuid.uuid4().hex)
     split = dask.delayed(_split_block, pure=False)
     blocks = dask.persist(*(split(b, options) for b in rows.data.to_delayed().ravel()))
-    heads, moments = zip(*dask.compute(*(block[1:] for block in blocks)), strict=True)
+    heads, keys = zip(*dask.compute(*(block[2:] for block in blocks)), strict=True)
     all_heads = np.concatenate(heads)
     index = np.arange(len(all_heads)).reshape(rows.shape[:-1])
     places = slices_from_chunks(rows.data.chunks[:-1])
     positions = np.concatenate([index[place].ravel() for place in places])
-    positions = positions[all_heads[:, VERDICT] == 0]
-    held = [block[0] for block in blocks]
-    return UsableFeatures(options, held, positions, pooled(moments)), all_heads
+    usable = UsableFeatures(
+        columns,
+        options,
+        blocks=[block[0] for block in blocks],
+        others=[block[1] for block in blocks],
+        starts=np.cumsum([0, *map(len, keys[:-1])]),
+        positions=positions[all_heads[:, VERDICT] == 0],
+        keys=np.concatenate(keys),
+    )
+    return usable, all_heads
 
 
-def _split_block(
-    block: np.ndarray, options: Options
-) -> tuple[np.ndarray, np.ndarray, Moments]:
-    """The features, which stay with dask; and the heads and moments, which return."""
+def _split_block(block: np.ndarray, options: Options) -> tuple[np.ndarray, ...]:
+    """Two sets of features, which stay with dask; and heads and keys, which return."""
     rows = block.reshape(-1, block.shape[-1])
     usable = rows[rows[:, VERDICT] == 0, HEAD:]
-    in_basis = usable[:, : len(options.terms())]
-    return in_basis.copy(), rows[:, :HEAD].copy(), moments_of(usable)
+    own, others = np.split(usable, [len(options.terms())], axis=1)
+    shape = len(options.quantities), len(options.pressures)
+    levels = usable[:, -shape[0] * shape[1] :].reshape(-1, *shape)
+    # A key for each variable, which no two profiles share by chance.
+    keys = (levels * (2 + np.cos(np.arange(shape[1])))).sum(axis=-1)
+    return own.copy(), others.astype(np.float32), rows[:, :HEAD].copy(), keys
 
 
 def _require_usable(heads: np.ndarray, least: int, options: Options) -> None:
@@ -150,62 +165,3 @@ def _require_usable(heads: np.ndarray, least: int, options: Options) -> None:
             "the range, raise max_start or max_gap, or lower n_clusters"
             + (f"; {advice}." if advice else ".")
         )
-
-
-def _scaling(moments: Moments, options: Options) -> Scaling:
-    scale, variances, axes = principal_axes(moments, options)
-    if not len(variances):
-        raise InputError(
-            "All the usable profiles are the same, so there are no regimes."
-        )
-    if not options.standardize:
-        return Scaling(moments.mean, np.ones_like(scale), np.eye(len(scale)))
-    if options.basis == "levels":
-        axes = leading(variances, axes)
-    return Scaling(moments.mean, scale, np.ascontiguousarray(axes))
-
-
-def _scaled_with_keys(rows: np.ndarray, scaling: Scaling) -> tuple[np.ndarray, ...]:
-    """The rows in the mixture's coordinates, and a hash of each."""
-    rows = rows[:, : len(scaling.mean)]
-    # They are standardised and rounded, so that a change of units keeps the keys.
-    first = slice(HASHED_FEATURES)
-    standard = (rows[:, first] - scaling.mean[first]) / scaling.scale[first]
-    rounded = np.rint(standard * 2**16).astype(np.int64).view(np.uint64)
-    keys = np.zeros(len(rows), dtype=np.uint64)
-    for column in rounded.T:
-        keys = pd.util.hash_array(keys + column)
-    return scaling.forward(rows), keys
-
-
-def is_varying(moments: Moments, options: Options) -> np.ndarray:
-    """Which columns are not constant."""
-    least_size = LEAST_SIZE if set(options.quantities) <= set(AXES) else 0.0
-    return moments.spread > CONSTANT * np.maximum(np.abs(moments.mean), least_size)
-
-
-def principal_axes(
-    moments: Moments, options: Options
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's scale; and the standardised variances and axes, greatest first.
-
-    Constant columns are left out, and so are the directions that the shuffle
-    identities leave no variance in.
-    """
-    kept = is_varying(moments, options)
-    scale = np.where(kept, moments.spread, 1.0)
-    weights = kept / scale
-    variances, axes = np.linalg.eigh(moments.covariance * np.outer(weights, weights))
-    real = np.flatnonzero(variances > DEPENDENT * variances[-1])[::-1]
-    return scale, variances[real], with_fixed_signs(axes[:, real] * kept[:, None])
-
-
-def with_fixed_signs(axes: np.ndarray) -> np.ndarray:
-    """Eigenvectors, whose signs are arbitrary, turned toward one fixed vector."""
-    return axes * np.sign(np.cos(np.arange(len(axes))) @ axes)
-
-
-def leading(variances: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Those of the `principal_axes` that hold nearly all the variance."""
-    shares = np.cumsum(variances) / variances.sum()
-    return axes[:, : np.searchsorted(shares, KEPT_VARIANCE) + 1]

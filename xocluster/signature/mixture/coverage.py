@@ -1,0 +1,173 @@
+"""Where and when the profiles were taken: their floats, areas and seasons."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xocluster.cf import COORDINATES, Names, Resolver, calendar_months
+from xocluster.errors import warn
+from xocluster.geometry import (
+    EARTH_RADIUS,
+    Columns,
+    find_stacked_grid,
+    place_tree,
+    unit_vectors,
+)
+
+BOX_DEGREES = 10  # the side of the boxes that stand in for unknown platforms
+LEAST_BOXES = 4  # With fewer, holding some out says little.
+N_PERIODS = 10  # that stand in for platforms, if there are too few boxes
+
+# Profiles share their area with those within about this part of the survey's radius.
+# With half or twice as much, halves of the floats agree a little less.
+NEIGHBOURHOOD = 0.07
+LEAST_NEIGHBOURHOOD = 25_000 / EARTH_RADIUS  # radians: an eddy, or a station's scatter
+
+LATE_WINTER = (0, 1, 2)  # months from 0, in the north
+LEAST_PAIRS = 30  # of profiles from one place in both seasons, to judge by
+SEASONAL_SHARE = 0.1  # of those places, that a regime must gain or lose to be told of
+
+
+def platforms_of(columns: Columns, names: Names | None) -> tuple[np.ndarray, str]:
+    """A number for each profile's float, or what stands in for it; and which that is.
+
+    Profiles from one float depend on one another, and so are left out together.
+    """
+    if platforms := columns.platforms(names):
+        return platforms
+    latitude, longitude = _stamp(columns, "latitude"), _stamp(columns, "longitude")
+    box = latitude // BOX_DEGREES * 360 + longitude % 360 // BOX_DEGREES
+    if (codes := pd.factorize(box)[0]).max() + 1 >= LEAST_BOXES:
+        return codes, f"{BOX_DEGREES}-degree box"
+    ranks = pd.factorize(_stamp(columns, "time"), sort=True)[0]
+    if ranks.max() + 1 >= N_PERIODS:
+        return ranks * N_PERIODS // (ranks.max() + 1), "period"
+    return np.arange(len(box)), "profile"
+
+
+def _stamp(columns: Columns, quantity: str) -> np.ndarray:
+    """Each profile's latitude, longitude or time; NaN if unknown."""
+    stamp = columns.stamp(quantity)
+    return _flat(columns, xr.Variable((), np.nan) if stamp is None else stamp)
+
+
+def _flat(columns: Columns, variable: xr.Variable) -> np.ndarray:
+    return variable.set_dims(columns.sizes).values.ravel()
+
+
+def places_of(columns: Columns) -> np.ndarray:
+    """Each profile's latitude and longitude, as two rows."""
+    return np.array([_stamp(columns, q) for q in ("latitude", "longitude")], float)
+
+
+def months_of(columns: Columns) -> np.ndarray | None:
+    """Each profile's month from 0, or −1; None unless they have several times."""
+    time = columns.stamp("time")
+    if time is None or not time.ndim:
+        return None
+    time = time.compute()
+    months = xr.Variable(time.dims, calendar_months(time))
+    return _flat(columns, months.where(time.notnull(), -1))
+
+
+def areas_of(columns: Columns) -> np.ndarray | None:
+    """The area of each profile's cell, if the profiles are the columns of a grid."""
+    if columns.is_table:
+        return None
+    names, dims = columns.source.names, tuple(columns.source.sample_sizes)
+    measured = next((q for q in names if q not in (*COORDINATES, "profile")), None)
+    grid, on_samples = find_stacked_grid(
+        Resolver(columns.ds, [], names, dims), measured
+    )
+    return None if grid is None else _flat(columns, on_samples(grid.areas))
+
+
+class Coverage:
+    """The floats, places and months of the profiles at some flat `positions`."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        positions: np.ndarray,
+        names: Names | None,
+        by_area: bool,
+    ) -> None:
+        platforms, self.resampled_by = platforms_of(columns, names)
+        self.platforms = pd.factorize(platforms[positions])[0]
+        self.vectors = unit_vectors(*places_of(columns)[:, positions])
+        months = months_of(columns)
+        self.months = None if months is None else months[positions]
+        self.areas: np.ndarray | None = np.ones(len(positions))
+        if by_area:
+            areas = areas_of(columns)
+            self.areas = None if areas is None else np.nan_to_num(areas[positions])
+        known = self.vectors[~np.isnan(self.vectors).any(axis=1)]
+        radius = np.sqrt(known.var(axis=0).sum()) if len(known) else 0
+        self.reach = max(NEIGHBOURHOOD * radius, LEAST_NEIGHBOURHOOD)
+
+    def weights(self, kept: np.ndarray) -> np.ndarray:
+        """The area that each `kept` profile stands for, with a mean of 1.
+
+        Floats crowd in some seas, and would otherwise draw the regimes to them.
+        """
+        if self.areas is not None:
+            areas = self.areas[kept]
+        else:
+            bins, nearness = self._bins
+            is_placed = bins[kept] >= 0
+            own = bins[kept][is_placed]
+            shared = 1 / (nearness @ np.bincount(own, minlength=nearness.shape[0]))[own]
+            areas = np.full(len(is_placed), np.median(shared) if len(own) else 1.0)
+            areas[is_placed] = shared
+        return areas / areas.mean()
+
+    @cached_property
+    def _bins(self) -> tuple[np.ndarray, Any]:
+        """Each profile's small cube of space, or −1; and how near every two are."""
+        from scipy.spatial import KDTree
+
+        is_placed = ~np.isnan(self.vectors).any(axis=1)
+        corners = np.rint(self.vectors[is_placed] / self.reach)
+        cubes, own = np.unique(corners, axis=0, return_inverse=True)
+        bins = np.full(len(is_placed), -1)
+        bins[is_placed] = own.ravel()
+        tree = KDTree(cubes)
+        nearness = tree.sparse_distance_matrix(tree, 3, output_type="coo_matrix")
+        nearness.data = np.exp(-(nearness.data**2) / 2)
+        return bins, nearness
+
+    def warn_of_seasons(self, labels: np.ndarray) -> None:
+        """Warn if the places of one regime in summer have another in winter."""
+        if self.months is None:
+            return
+        months = (self.months + 6 * (self.vectors[:, 2] < 0)) % 12
+        is_used = (self.months >= 0) & (labels >= 0) & ~np.isnan(self.vectors).any(1)
+        in_winter = is_used & np.isin(months, LATE_WINTER)
+        in_summer = is_used & np.isin(months - 6, LATE_WINTER)
+        tree, rows = place_tree(self.vectors[in_winter])
+        _, nearest = tree.query(
+            self.vectors[in_summer], distance_upper_bound=2 * self.reach
+        )
+        if np.count_nonzero(is_paired := nearest < len(rows)) < LEAST_PAIRS:
+            return
+        pairs = np.zeros((labels.max() + 1,) * 2)
+        seasons = (
+            labels[in_summer][is_paired],
+            labels[in_winter][rows[nearest[is_paired]]],
+        )
+        np.add.at(pairs, seasons, 1 / np.count_nonzero(is_paired))
+        # Eddies carry places both ways alike, so only the net change is the seasons'.
+        turned = pairs - pairs.T
+        lost = turned.sum(axis=1)
+        lost *= lost > pairs.sum(axis=1) / 2
+        if lost.max() > SEASONAL_SHARE:
+            summer = lost.argmax()
+            warn(
+                f"Regimes {summer} and {turned[summer].argmax()} look like one water "
+                "in two seasons: the first in summer, and the second in winter. To "
+                "divide the water by place alone, start pressure_range below the "
+                "seasonal layer, as in (200, 1000)."
+            )

@@ -1,0 +1,155 @@
+"""The best regimes of a given number, in all the floats and in halves of them.
+
+Real water is mostly a continuum. Gaussians of any shape fit one about equally well in
+many ways, and other floats favour another. Round ones of one size, which are those of
+k-means, cut it in much the same places each time.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from xocluster.parallel import run_tasks
+from xocluster.signature.mixture.gaussians import (
+    ROUGH,
+    Mixture,
+    converged,
+    gaussians_of,
+)
+from xocluster.signature.mixture.training_set import TrainingSet
+from xocluster.stats import halves
+
+N_CELLS = 400  # small groups of like profiles, which stand in for them in a search
+TRIALS = 20  # on the cells, for each start that is then run on the profiles
+ROUGH_ROWS = 3000  # profiles, on which the starts of EM are ranked
+N_REFITS = 24  # With fewer, a robustness over 0.95 would allow no dissent at all.
+REFIT_EFFORT = 0.2  # the share of the `restarts` that a refit has
+
+
+@dataclass(frozen=True)
+class Search:
+    """Shuffled rows with their weights, and the cell that each is in."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    cells: np.ndarray
+    ridge: float
+    seed: int
+
+    @classmethod
+    def of(cls, training: TrainingSet) -> Self:
+        """On all the `training` set."""
+        from xocluster.signature.kernels.centres import nearest, scattered
+
+        rows, weights, options = training.rows, training.weights, training.options
+        points = np.ascontiguousarray(rows.T)
+        draws = np.random.default_rng(options.seed).random(min(N_CELLS, len(rows)))
+        cells = nearest(points, scattered(points, weights, draws))[0]
+        return cls(rows, weights, cells, options.regularization, options.seed)
+
+    def among(
+        self, kept: np.ndarray | slice, weights: np.ndarray, seed: int
+    ) -> "Search":
+        """On some of the rows, with other `weights`."""
+        return Search(self.rows[kept], weights, self.cells[kept], self.ridge, seed)
+
+    def compact(self, count: int, restarts: int) -> tuple[Mixture, float]:
+        """The Gaussians of the most compact groups, and their sum of squares."""
+        from xocluster.signature.kernels.centres import settle
+
+        starts, misfits = self._starts(count, TRIALS * restarts)
+        ranked = np.unique((misfits / (misfits.max() or 1)).round(9), True)[1]
+        starts, points = starts[ranked[:restarts]], np.ascontiguousarray(self.rows.T)
+        misfits = np.array([settle(points, self.weights, start) for start in starts])
+        return self._around(starts[misfits.argmin()]), misfits.min()
+
+    def likeliest(self, guess: Mixture, restarts: int) -> Mixture:
+        """The best that EM leads to, from a `guess` or from compact groups."""
+        few = self.among(slice(ROUGH_ROWS), self.weights[:ROUGH_ROWS], self.seed)
+        starts = [guess, *map(few._around, few._starts(len(guess.means), restarts)[0])]
+        fits = [converged(few.rows, few.weights, s, self.ridge, ROUGH) for s in starts]
+        best = max(fits, key=lambda fit: fit[1])[0]
+        return converged(self.rows, self.weights, best, self.ridge)[0]
+
+    def _starts(self, count: int, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The centres that k-means finds on the cells `n` times, and their misfits."""
+        from xocluster.signature.kernels.centres import settled_starts
+
+        totals = np.bincount(self.cells, self.weights)
+        sums = np.array(
+            [np.bincount(self.cells, self.weights * x) for x in self.rows.T]
+        )
+        means = np.ascontiguousarray(sums[:, totals > 0] / totals[totals > 0])
+        draws = np.random.default_rng([self.seed, count]).random((n, count))
+        return settled_starts(means, totals[totals > 0], draws)
+
+    def _around(self, centres: np.ndarray) -> Mixture:
+        """The Gaussian of the rows that are nearest to each centre."""
+        from xocluster.signature.kernels.centres import nearest
+
+        labels = nearest(np.ascontiguousarray(self.rows.T), centres)[0]
+        is_member = labels == np.arange(len(centres))[:, None]
+        return gaussians_of(self.rows, is_member * self.weights, self.ridge)
+
+
+class Refit(NamedTuple):
+    """Regimes that were found in half of the floats, numbered as those of all."""
+
+    mixture: Mixture  # that labels profiles
+    agreement: float  # the share of all the rows' weight that keeps its label
+    held_out_likelihood: float  # the mean, in the other half
+
+
+def dividing(mixture: Mixture, covariance: str | None) -> Mixture:
+    """The mixture that labels profiles, from that of the regimes' own Gaussians."""
+    return mixture.rounded() if covariance == "round" else mixture
+
+
+def refit(
+    search: Search, training: TrainingSet, mixture: Mixture, covariance: str
+) -> list[Refit]:
+    """Find the regimes of `mixture` afresh, in each of many halves of the floats."""
+    random = np.random.default_rng(search.seed)
+    labels = dividing(mixture, covariance).labels(search.rows)
+    restarts = int(np.ceil(REFIT_EFFORT * training.options.restarts))
+    jobs = [
+        (half, training.coverage.weights(half), random.integers(2**32), restarts)
+        for half in _halves(training.coverage.platforms, random)
+    ]
+    return run_tasks(_refit, jobs, search, mixture, covariance, labels)
+
+
+def _halves(platforms: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Of the floats; or of the rows, if only one float has usable profiles."""
+    units = platforms if platforms.max() else np.arange(len(platforms))
+    return halves(units, N_REFITS, random)
+
+
+def _refit(
+    search: Search,
+    whole: Mixture,
+    covariance: str,
+    labels: np.ndarray,
+    half: np.ndarray,
+    weights: np.ndarray,
+    seed: int,
+    restarts: int,
+) -> Refit:
+    from scipy.optimize import linear_sum_assignment
+
+    count, own = len(whole.means), search.among(half, weights, seed)
+    if covariance == "round":
+        found = own.compact(count, restarts)[0]
+    else:
+        found = own.likeliest(whole, restarts)
+    mixture = dividing(found, covariance)
+    pairs = labels * count + mixture.labels(search.rows)
+    shared = np.bincount(pairs, search.weights, count**2).reshape(count, count)
+    regimes, partners = linear_sum_assignment(shared, maximize=True)
+    held_out = found.posteriors(search.rows[~half])[1]
+    return Refit(
+        mixture.taken(partners),
+        shared[regimes, partners].sum() / shared.sum(),
+        float(np.average(held_out, weights=search.weights[~half])),
+    )
