@@ -86,13 +86,15 @@ def jackknife_margin(
     return margin(error, n_others)
 
 
-def halves(units: np.ndarray, n: int, random: np.random.Generator) -> np.ndarray:
-    """Masks of the rows of `n` random halves of the units, which count from 0.
+def thirds(units: np.ndarray, n_rounds: int, random: np.random.Generator) -> np.ndarray:
+    """Masks of rows, which each leave out a third of the units. Those count from 0.
 
-    Each second mask is the rest of the one before. An estimate from half of the units
-    differs from that of all by as much as that of all does from the truth.
+    Each round deals the units anew, and gives three masks.
     """
-    firsts = [
-        random.permutation(units.max() + 1)[units] % 2 == 0 for _ in range(n // 2)
-    ]
-    return np.array([half for first in firsts for half in (first, ~first)])
+    rounds = [random.permutation(units.max() + 1)[units] % 3 for _ in range(n_rounds)]
+    return np.array([dealt != third for dealt in rounds for third in range(3)])
+
+
+def variance_from_thirds(apart: np.ndarray) -> tuple[np.ndarray, int]:
+    """An estimate's variance and its freedom, from how far the `thirds` move it."""
+    return 2 * np.mean(apart**2, axis=0), len(apart) * 2 // 3

@@ -131,7 +131,7 @@ class SignatureAccessor(Accessor):
     ) -> xr.Dataset:
         """Fit a Gaussian mixture to the features.
 
-        It also keeps 24 refits, each to half of the floats, which say how sure its
+        It also keeps 24 refits to two thirds of the floats, which say how sure its
         labels are. ``names={"platform": ...}`` can point to the floats' numbers.
 
         Parameters
@@ -462,9 +462,9 @@ class SignatureAccessor(Accessor):
         Returns
         -------
         xarray.Dataset
-            ``bic``; ``stability``, the share of the labels that a refit to half of
-            the floats keeps; and the mean ``held_out_log_likelihood`` of the other
-            half. Each list gives a dimension.
+            ``bic``; ``stability``, the share of the labels that a refit to two thirds
+            of the floats keeps; and the mean ``held_out_log_likelihood`` of the other
+            third. Each list gives a dimension.
 
         Examples
         --------

@@ -9,7 +9,7 @@ import xarray as xr
 from xocluster.results import NOISE, described, with_limits
 from xocluster.signature.mixture.coverage import areas_of, months_of, platforms_of
 from xocluster.signature.regimes import Regimes
-from xocluster.stats import CONFIDENCE, Estimate, joint_margin, margin
+from xocluster.stats import CONFIDENCE, Estimate, joint_margin, margin, variance_from_thirds
 
 WHOLE_GRID = -9  # in place of a platform, since a grid leaves no water unsampled
 
@@ -35,8 +35,7 @@ class Census(NamedTuple):
         if len(self.votes):
             refitted = [np.bincount(row, self.weights, n_groups) for row in self.votes]
             apart = np.array([sums[:n_groups] for sums in refitted]) / total - share
-            # The refits come in pairs of halves, and the two of a pair are not free.
-            parts.append((np.mean(apart**2, axis=0), len(apart) // 2))
+            parts.append(variance_from_thirds(apart))
         if self.platforms[0] != WHOLE_GRID:
             parts.append(self._sampling(share))
         limits = Estimate.within(share, joint_margin(parts))
@@ -103,6 +102,6 @@ def shares(
         sizes = np.bincount(census.groups, weights * (labels >= 0))[1:]
         kept = np.mean(votes == labels, axis=0) * weights * (labels >= 0)
         stability = np.bincount(census.groups, kept)[1:] / sizes
-        meaning = "share of its profiles that a refit to half of the floats keeps"
+        meaning = "share of its profiles that a refit to two thirds of the floats keeps"
         table["stability"] = described("cluster", stability, meaning)
     return table, attrs

@@ -100,10 +100,10 @@ class Coverage:
         self.vectors = unit_vectors(*places_of(columns)[:, positions])
         months = months_of(columns)
         self.months = None if months is None else months[positions]
-        self.areas: np.ndarray | None = np.ones(len(positions))
-        if by_area:
-            areas = areas_of(columns)
-            self.areas = None if areas is None else np.nan_to_num(areas[positions])
+        areas = areas_of(columns) if by_area else None
+        # What each profile counts for in a share: its cell's area, or 1.
+        self.sizes = np.ones(len(positions)) if areas is None else np.nan_to_num(areas[positions])
+        self.are_scattered = by_area and areas is None
         known = self.vectors[~np.isnan(self.vectors).any(axis=1)]
         radius = np.sqrt(known.var(axis=0).sum()) if len(known) else 0
         self.reach = max(NEIGHBOURHOOD * radius, LEAST_NEIGHBOURHOOD)
@@ -113,9 +113,8 @@ class Coverage:
 
         Floats crowd in some seas, and would otherwise draw the regimes to them.
         """
-        if self.areas is not None:
-            areas = self.areas[kept]
-        else:
+        areas = self.sizes[kept]
+        if self.are_scattered:
             bins, nearness = self._bins
             is_placed = bins[kept] >= 0
             own = bins[kept][is_placed]

@@ -23,7 +23,7 @@ from xocluster.signature.mixture.gaussians import Mixture
 from xocluster.signature.mixture.known_water import KnownWater
 from xocluster.signature.mixture.refits import Refits
 from xocluster.signature.mixture.scaling import Scaling
-from xocluster.signature.mixture.search import Search, dividing, refit
+from xocluster.signature.mixture.search import N_ROUNDS, Search, dividing, refit
 from xocluster.signature.mixture.training_set import (
     LEAST_PER_CLUSTER,
     TrainingSet,
@@ -199,7 +199,7 @@ def fit_regimes(
     scores = {
         "bic": mixture.bic(likelihood, n_profiles),
         "log_likelihood": likelihood,
-        "held_out_log_likelihood": float(np.mean(held_out)),
+        "held_out_log_likelihood": float(np.sum(held_out)) / N_ROUNDS,
         "stability": float(np.mean(kept)),
         "resampled_by": training.coverage.resampled_by,
         "water": "continuum" if water.n_distinct is None else "distinct",

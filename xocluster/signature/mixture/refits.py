@@ -12,7 +12,7 @@ ATTRIBUTE = "xocluster_refit_"  # how the names of the labels' attrs for them st
 
 
 class Refits(NamedTuple):
-    """Mixtures along a first axis: the model's own, and then those of the halves."""
+    """Mixtures along a first axis: the model's own, and then its refits."""
 
     weights: np.ndarray
     means: np.ndarray

@@ -1,4 +1,4 @@
-"""The best regimes of a given number, in all the floats and in halves of them.
+"""The best regimes of a given number, in all the floats and in resamples of them.
 
 Real water is mostly a continuum. Gaussians of any shape fit one about equally well in
 many ways, and other floats favour another. Round ones of one size, which are those of
@@ -18,12 +18,12 @@ from xocluster.signature.mixture.gaussians import (
     gaussians_of,
 )
 from xocluster.signature.mixture.training_set import TrainingSet
-from xocluster.stats import halves
+from xocluster.stats import thirds
 
 N_CELLS = 400  # small groups of like profiles, which stand in for them in a search
 TRIALS = 20  # on the cells, for each start that is then run on the profiles
 ROUGH_ROWS = 3000  # profiles, on which the starts of EM are ranked
-N_REFITS = 24  # With fewer, a robustness over 0.95 would allow no dissent at all.
+N_ROUNDS = 8  # of three refits; with fewer, a robustness of 0.95 allows no dissent
 REFIT_EFFORT = 0.2  # the share of the `restarts` that a refit has
 
 
@@ -94,11 +94,11 @@ class Search:
 
 
 class Refit(NamedTuple):
-    """Regimes that were found in half of the floats, numbered as those of all."""
+    """Regimes that were found in some of the floats, numbered as those of all."""
 
     mixture: Mixture  # that labels profiles
-    agreement: float  # the share of all the rows' weight that keeps its label
-    held_out_likelihood: float  # the mean, in the other half
+    agreement: float  # the share of all the profiles that keep their label
+    held_out_likelihood: float  # the other floats' part of the mean of all
 
 
 def dividing(mixture: Mixture, covariance: str | None) -> Mixture:
@@ -109,21 +109,16 @@ def dividing(mixture: Mixture, covariance: str | None) -> Mixture:
 def refit(
     search: Search, training: TrainingSet, mixture: Mixture, covariance: str
 ) -> list[Refit]:
-    """Find the regimes of `mixture` afresh, in each of many halves of the floats."""
-    random = np.random.default_rng(search.seed)
-    labels = dividing(mixture, covariance).labels(search.rows)
+    """Find the regimes of `mixture` afresh, many times, in two thirds of the floats."""
+    random, coverage = np.random.default_rng(search.seed), training.coverage
+    units = coverage.platforms if coverage.platforms.max() else np.arange(len(search.rows))
     restarts = int(np.ceil(REFIT_EFFORT * training.options.restarts))
     jobs = [
-        (half, training.coverage.weights(half), random.integers(2**32), restarts)
-        for half in _halves(training.coverage.platforms, random)
+        (kept, coverage.weights(kept), random.integers(2**32), restarts)
+        for kept in thirds(units, N_ROUNDS, random)
     ]
-    return run_tasks(_refit, jobs, search, mixture, covariance, labels)
-
-
-def _halves(platforms: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Of the floats; or of the rows, if only one float has usable profiles."""
-    units = platforms if platforms.max() else np.arange(len(platforms))
-    return halves(units, N_REFITS, random)
+    labels = dividing(mixture, covariance).labels(search.rows)
+    return run_tasks(_refit, jobs, search, mixture, covariance, labels, coverage.sizes)
 
 
 def _refit(
@@ -131,25 +126,26 @@ def _refit(
     whole: Mixture,
     covariance: str,
     labels: np.ndarray,
-    half: np.ndarray,
+    sizes: np.ndarray,
+    kept: np.ndarray,
     weights: np.ndarray,
     seed: int,
     restarts: int,
 ) -> Refit:
     from scipy.optimize import linear_sum_assignment
 
-    count, own = len(whole.means), search.among(half, weights, seed)
+    count, own = len(whole.means), search.among(kept, weights, seed)
     if covariance == "round":
         found = own.compact(count, restarts)[0]
     else:
         found = own.likeliest(whole, restarts)
     mixture = dividing(found, covariance)
     pairs = labels * count + mixture.labels(search.rows)
-    shared = np.bincount(pairs, search.weights, count**2).reshape(count, count)
+    shared = np.bincount(pairs, sizes, count**2).reshape(count, count)
     regimes, partners = linear_sum_assignment(shared, maximize=True)
-    held_out = found.posteriors(search.rows[~half])[1]
+    held_out = found.posteriors(search.rows[~kept])[1] * search.weights[~kept]
     return Refit(
         mixture.taken(partners),
         shared[regimes, partners].sum() / shared.sum(),
-        float(np.average(held_out, weights=search.weights[~half])),
+        held_out.sum() / search.weights.sum(),
     )
