@@ -3,7 +3,6 @@
 import shutil
 import sys
 import tempfile
-import warnings
 from itertools import count, cycle
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import numpy as np
 import xarray as xr
 
 import xocluster as xoc
-from xocluster.parallel.tasks import run_tasks
 from xocluster.signature.features import safe_for_esig
 from xocluster.signature.kernels.paths import signatures
 
@@ -89,11 +87,9 @@ def iterations(is_ours):
     )
 
     def ours():
-        state = start
+        mixture = start
         for _ in range(20):
-            jobs = [(chunk, state) for chunk in np.array_split(rows, 20)]
-            found = gaussians.total(run_tasks(gaussians.expectation, jobs))
-            state = gaussians.maximisation(found, state, 0.01)
+            mixture = gaussians.gaussians_of(rows, mixture.posteriors(rows)[0], 0.01)
 
     peer = GaussianMixture(
         7,
@@ -186,11 +182,9 @@ def counts():
     random, right = np.random.default_rng(7000), []
     for seed in range(7000, 7045):
         n_regimes, size = 1 + seed % 9, int(200 * 25 ** random.random())
-        with warnings.catch_warnings(action="ignore"):
-            model = plain_regimes(n_regimes, size, seed).signature.fit(restarts=1)
-        right.append((model.n_clusters == n_regimes, model.stability >= 0.8))
-    exact, steady = np.sum(right, axis=0)
-    print(f"exact in {exact} of {len(right)} sets, and steady in {steady}")
+        model = plain_regimes(n_regimes, size, seed).signature.fit()
+        right.append(model.n_clusters == n_regimes)
+    print(f"exact in {sum(right)} of {len(right)} sets")
 
 
 COMPARISONS = [counts, kernel, features, em, gdac]

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import xarray as xr
+from scipy.integrate import trapezoid
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
@@ -82,14 +83,24 @@ def scaled(letters, columns):
     return np.column_stack([(column - ORIGIN[x]) / UNIT[x] for x, column in pairs])
 
 
-def paths(ds, letters="PST", pressure_range=(0, 2000)):
-    """Each profile's scaled path, on its own levels, from end to end of the range."""
+def surface_averaged(pressure, values, pressure_range, layer=30):
+    """A path's pressures and values: its top layer's mean, and then all below it."""
     top, bottom = pressure_range
-    for cast in zip(*(ds[VARIABLES[x]].values for x in letters), strict=True):
-        own = cast[0]
-        levels = np.r_[top, own[(own > top) & (own < bottom)], bottom]
-        values = [np.interp(levels, own, each) for each in cast[1:]]
-        yield scaled(letters, [levels, *values])
+    base = top + min(layer, (bottom - top) / 10)
+    levels = np.r_[top, base, pressure[(pressure > base) & (pressure < bottom)], bottom]
+    upper = np.r_[top, pressure[(pressure > top) & (pressure < base)], base]
+    columns = [np.interp(levels, pressure, each) for each in values]
+    for column, each in zip(columns, values if layer else [], strict=False):
+        column[0] = trapezoid(np.interp(upper, pressure, each), upper) / (base - top)
+    return [levels, *columns]
+
+
+def paths(ds, letters="PST", pressure_range=(0, 2000), surface_layer=30):
+    """Each profile's scaled path, on its own levels, from end to end of the range."""
+    for own, *values in zip(*(ds[VARIABLES[x]].values for x in letters), strict=True):
+        yield scaled(
+            letters, surface_averaged(own, values, pressure_range, surface_layer)
+        )
 
 
 def signature(path, order):
@@ -144,13 +155,20 @@ def path_features(path, order):
     return np.concatenate([path[-1, 1:], *signature(path, order)])
 
 
-def features(ds, order=3, pressure_range=(0, 2000), basis="signature", salinity=True):
+def features(
+    ds,
+    order=3,
+    pressure_range=(0, 2000),
+    basis="signature",
+    salinity=True,
+    surface_layer=30,
+):
     """A row for each profile, in the signature basis or on levels."""
     letters = "PST" if salinity else "PT"
     if basis == "levels":
         names = [VARIABLES[x] for x in letters[1:]]
         return np.hstack([on_levels(ds, name, pressure_range) for name in names])
-    found = paths(ds, letters, pressure_range)
+    found = paths(ds, letters, pressure_range, surface_layer)
     return np.array([path_features(path, order) for path in found])
 
 

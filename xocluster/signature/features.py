@@ -120,7 +120,9 @@ def columns_with(
 
 def require_room(columns: Columns, options: Options, way_out: str) -> None:
     """Refuse features that would exhaust one machine's memory."""
-    n_terms = len(replace(options, pressure_range=NO_RANGE).terms())
+    n_terms = len(
+        replace(options, pressure_range=options.pressure_range or NO_RANGE).terms()
+    )
     size = 8 * math.prod(columns.sizes.values()) * n_terms
     require_memory(size, "The features", f"Lower the order, or {way_out}")
 

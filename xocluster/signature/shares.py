@@ -9,7 +9,13 @@ import xarray as xr
 from xocluster.results import NOISE, described, with_limits
 from xocluster.signature.mixture.coverage import areas_of, months_of, platforms_of
 from xocluster.signature.regimes import Regimes
-from xocluster.stats import CONFIDENCE, Estimate, joint_margin, margin, variance_from_thirds
+from xocluster.stats import (
+    CONFIDENCE,
+    Estimate,
+    joint_margin,
+    margin,
+    variance_from_thirds,
+)
 
 WHOLE_GRID = -9  # in place of a platform, since a grid leaves no water unsampled
 

@@ -1,7 +1,7 @@
 """What kind of water the profiles hold, and how many regimes it has.
 
-Distinct waters are clouds with gaps between them, each of which one Gaussian fits.
-Their number is plain. A continuum has no number, and is cut for as long as that pays.
+Distinct waters are separate clouds, each of which one Gaussian fits, and their number
+is plain. A continuum has no number, and is cut for as long as that pays.
 """
 
 from typing import NamedTuple, Self
@@ -22,13 +22,17 @@ from xocluster.signature.options import COUNTS, Covariance, Options
 
 SPARE_GAUSSIANS = 2  # that merging starts with, beyond the most regimes
 RIDGE = Options.regularization
-# Two Gaussians have a gap between them if their means lie this many times the sum of
-# their spreads apart. The halves of an even continuum have 1.7.
-LEAST_GAP = 2.5
-# The log-likelihood that each member gains if a cloud is cut in two, beyond chance. It
-# is up to 0.5 for synthetic Gaussian regimes, and over 1.7 for real seas.
-CONTINUUM_GAIN = 1.0
+# A gap is the distance between two Gaussians' means, over the sum of their spreads.
+EVEN_GAP = 3**0.5  # that of an even spread's halves; a Gaussian's halves have 1.3
+CLEAR_GAP = 2.5  # at which under one profile in a hundred is in doubt
+# Gaussians that overlap gain little log-likelihood for each member by being two. The
+# parts of a real sea gain more than this, since it curves.
+CONTINUUM_GAIN = 0.75
+# A cloud's tail can pass for a water. So one needs either of these, to be counted.
+LEAST_SHARE = 0.02
+ENOUGH_PROFILES = 15
 LEAST_EXPLAINED = 0.03  # the share of a continuum's variance, for each further regime
+COUNTING_RESTARTS = 5  # for each number, so that close rivals are ranked rightly
 
 
 class Water(NamedTuple):
@@ -58,22 +62,22 @@ class Water(NamedTuple):
                 pairs[count] = Pairs.of(mixtures[count], len(rows))
                 shares = mixtures[count].posteriors(rows)[0]
                 mixture = gaussians_of(rows, pairs[count].merged(shares), RIDGE)
-        n_parted = max((n for n in pairs if pairs[n].are_parted), default=1)
-        finer = pairs.get(n_parted + 1)
-        is_continuum = finer is not None and finer.gains.min() > CONTINUUM_GAIN
-        return cls(mixtures, None if is_continuum else n_parted)
+        differ = [n for n in pairs if pairs[n].differ]
+        n_clear = max((n for n in differ if pairs[n].gaps.min() > CLEAR_GAP), default=1)
+        if any(pairs[n].gains.min() > CONTINUUM_GAIN for n in differ if n > n_clear):
+            return cls(mixtures, None)
+        return cls(mixtures, max(differ, default=1))
 
-    @property
-    def covariance(self) -> Covariance:
-        """That which suits it."""
-        return "round" if self.n_distinct is None else "full"
+    def covariance(self, count: int) -> Covariance:
+        """Round, if `count` regimes must cut a cloud somewhere."""
+        return "full" if count <= (self.n_distinct or 0) else "round"
 
     def best_count(self, search: Search, counts: list[int]) -> int:
         """The number of regimes, among rising `counts`."""
         if len(counts) == 1:
             return counts[0]
         if self.n_distinct is None:
-            jobs = [(count, 2) for count in (1, *counts)]
+            jobs = [(count, COUNTING_RESTARTS) for count in (1, *counts)]
             total, *misfits = (
                 fit[1] for fit in run_tasks(Search.compact, jobs, search)
             )
@@ -122,10 +126,13 @@ class Pairs(NamedTuple):
         return cls(sizes, gains * both, gains - charges, gaps)
 
     @property
-    def are_parted(self) -> bool:
-        """Whether every Gaussian is a water of its own."""
-        is_large = self.sizes.min() > LEAST_PER_CLUSTER - 0.5
-        return is_large and self.gaps.min() > LEAST_GAP and self.gains.min() > 0
+    def differ(self) -> bool:
+        """Whether no two are merely the halves of one cloud."""
+        least = np.clip(
+            LEAST_SHARE * self.sizes.sum(), LEAST_PER_CLUSTER, ENOUGH_PROFILES
+        )
+        is_large = self.sizes.min() > least - 0.5
+        return is_large and self.gaps.min() > EVEN_GAP and self.gains.min() > 0
 
     def merged(self, shares: np.ndarray) -> np.ndarray:
         """The rows' `shares`, with the two Gaussians that differ least as one."""

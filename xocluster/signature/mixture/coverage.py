@@ -102,7 +102,11 @@ class Coverage:
         self.months = None if months is None else months[positions]
         areas = areas_of(columns) if by_area else None
         # What each profile counts for in a share: its cell's area, or 1.
-        self.sizes = np.ones(len(positions)) if areas is None else np.nan_to_num(areas[positions])
+        self.sizes = (
+            np.ones(len(positions))
+            if areas is None
+            else np.nan_to_num(areas[positions])
+        )
         self.are_scattered = by_area and areas is None
         known = self.vectors[~np.isnan(self.vectors).any(axis=1)]
         radius = np.sqrt(known.var(axis=0).sum()) if len(known) else 0

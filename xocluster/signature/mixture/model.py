@@ -189,7 +189,7 @@ def fit_regimes(
     training: TrainingSet, search: Search, water: Water, count: int, n_profiles: int
 ) -> Fit:
     """Find and score `count` regimes, in a sample that stands for `n_profiles`."""
-    covariance = training.options.covariance or water.covariance
+    covariance = training.options.covariance or water.covariance(count)
     mixture = best_mixture(search, water, count, covariance, training.options.restarts)
     refits, kept, held_out = zip(
         *refit(search, training, mixture, covariance), strict=True

@@ -111,7 +111,9 @@ def refit(
 ) -> list[Refit]:
     """Find the regimes of `mixture` afresh, many times, in two thirds of the floats."""
     random, coverage = np.random.default_rng(search.seed), training.coverage
-    units = coverage.platforms if coverage.platforms.max() else np.arange(len(search.rows))
+    units = (
+        coverage.platforms if coverage.platforms.max() else np.arange(len(search.rows))
+    )
     restarts = int(np.ceil(REFIT_EFFORT * training.options.restarts))
     jobs = [
         (kept, coverage.weights(kept), random.integers(2**32), restarts)

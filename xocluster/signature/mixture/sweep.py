@@ -15,7 +15,10 @@ from xocluster.signature.options import Options
 SCORES = {
     "bic": ("Bayesian information criterion", "1"),
     "held_out_log_likelihood": ("mean log-likelihood of held-out profiles", "1"),
-    "stability": ("share of labels that a refit to two thirds of the floats keeps", "1"),
+    "stability": (
+        "share of labels that a refit to two thirds of the floats keeps",
+        "1",
+    ),
 }
 
 
