@@ -24,8 +24,8 @@ others.signature.plot(regime, "map", left)
 others.signature.plot(regime, "profiles", right)
 
 # %%
-# ``summary`` counts each regime's profiles. The model's ``stability`` says how often
-# a resample of the floats gives the same number of regimes.
+# ``summary`` gives each regime's share with its 95% limits. Its ``stability`` says how
+# many of its profiles would keep their label in a fit to other floats.
 
-print(others.signature.summary(regime)[["n_samples", "share"]].to_dataframe().round(2))
-print("Stability:", model.attrs["stability"])
+table = others.signature.summary(regime)
+print(table[["share", "share_lower", "share_upper", "stability"]].to_pandas().round(2))
