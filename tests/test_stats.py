@@ -43,8 +43,14 @@ def test_significant_means_that_the_limits_exclude_zero():
     assert estimate.is_significant.tolist() == [True, False, False, True, False, False]
 
 
-def test_a_subsample_keeps_whole_units():
-    units = np.repeat(np.arange(10), np.arange(1, 11))
-    kept = stats.subsample(units, 0.8, np.random.default_rng(0))
-    assert len(set(units[kept])) == 8
-    assert not set(units[kept]) & set(units[~kept])
+def test_thirds_leave_out_whole_units_and_give_the_variance_of_a_mean():
+    random = np.random.default_rng(0)
+    units = np.repeat(np.arange(60), 3)
+    values = random.normal(size=60)
+    masks = stats.thirds(units, 400, random)
+    assert (masks.reshape(400, 3, -1).sum(axis=1) == 2).all()
+    assert (masks.reshape(-1, 60, 3).std(axis=-1) == 0).all()
+    apart = np.array([values[units][kept].mean() for kept in masks]) - values.mean()
+    variance, freedom = stats.variance_from_thirds(apart)
+    assert variance == pytest.approx(values.var(ddof=1) / 60, rel=0.1)
+    assert freedom == 800

@@ -6,8 +6,11 @@ from itertools import product
 import numpy as np
 import xarray as xr
 from scipy.integrate import trapezoid
+from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
+from sklearn.decomposition import PCA
+from sklearn.metrics import confusion_matrix
 
 ORIGIN = {"P": 0, "S": 35, "T": 0}
 UNIT = {"P": 2000, "S": 2, "T": 20}
@@ -181,10 +184,26 @@ def standardised(rows):
     return (rows - rows.mean(axis=0)) / spreads(rows)
 
 
-def components(rows):
-    """Standardised rows along those principal axes on which they vary."""
-    left, sizes, _ = np.linalg.svd(standardised(rows), full_matrices=False)
-    return (left * sizes)[:, sizes > 1e-8 * sizes[0]]
+def scales(rows, terms):
+    """What makes the terms of each order share one part of the variance."""
+    orders = np.array([len(re.findall("[A-Z]", term)) for term in terms])
+    varies = rows.std(axis=0) > 1e-10
+    sizes = np.array([np.sum(varies & (orders == order)) for order in orders])
+    each_order = varies.sum() / len(set(orders))
+    return np.where(varies, rows.std(axis=0) * np.sqrt(sizes / each_order), 1)
+
+
+def components(rows, terms):
+    """Scaled rows along the principal axes that hold 99.9% of their variance."""
+    return PCA(0.999, svd_solver="full").fit_transform(rows / scales(rows, terms))
+
+
+def level_components(rows, n_variables, n_components=None):
+    """As pyXpcm: each variable is standardised, reduced, and divided by its spread."""
+    parts = [standardised(part) for part in np.split(rows, n_variables, axis=1)]
+    enough = (PCA(0.999, svd_solver="full").fit(part).n_components_ for part in parts)
+    peer = PCA(n_components or max(enough), svd_solver="full")
+    return np.hstack([part / part.std() for part in map(peer.fit_transform, parts)])
 
 
 def gaussians(rows, shares, regularization=0.01):
@@ -250,3 +269,45 @@ def plain_regimes(n_regimes, n_profiles, seed):
         },
         {"pres": pressure},
     )
+
+
+def continuum(n_floats=60, n_cycles=20, seed=0):
+    """Synthetic floats in a sea that warms and freshens smoothly, on a curve."""
+    random, pressure = np.random.default_rng(seed), np.r_[0:200:10, 200:1001:50.0]
+    platform = np.repeat(np.arange(n_floats), n_cycles)
+    drift = random.normal(0, 0.3, (2, n_floats, n_cycles)).cumsum(axis=-1)
+    start = random.uniform([[-55], [0]], [[5], [60]], (2, n_floats))
+    north, east = (start[..., None] + drift).reshape(2, -1, 1)
+    surface = 15 + 13 * np.tanh((north + 30) / 20) + random.normal(0, 0.3, north.shape)
+    width = 250 + 400 * np.exp(-(((north + 35) / 12) ** 2)) + east
+    salty = 34.2 + 1.6 * np.exp(-(((north + 22) / 12) ** 2)) - east / 150
+    noise = random.normal(size=(2, len(north), len(pressure)))
+    days = np.tile(np.arange(n_cycles), n_floats) * 10 + platform * 37 % 365
+    dims = ("profile", "pres")
+    return xr.Dataset(
+        {
+            "temp": (
+                dims,
+                1 + (surface - 1) * np.exp(-pressure / width) + noise[0] / 50,
+            ),
+            "psal": (
+                dims,
+                34.6 + (salty - 34.6) * np.exp(-pressure / 300) + noise[1] / 300,
+            ),
+            "platform_number": ("profile", platform),
+        },
+        {
+            "pres": pressure,
+            "latitude": ("profile", north[:, 0]),
+            "longitude": ("profile", east[:, 0]),
+            "time": ("profile", np.datetime64("2020", "ns") + days.astype("m8[D]")),
+        },
+    )
+
+
+def agreement(a, b):
+    """The share of the labelled profiles that agree, at the best pairing of numbers."""
+    a, b = np.ravel(a), np.ravel(b)
+    both = (a >= 0) & (b >= 0)
+    table = confusion_matrix(a[both], b[both])
+    return table[linear_sum_assignment(-table)].sum() / both.sum()

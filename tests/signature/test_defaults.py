@@ -139,7 +139,6 @@ def test_plain_regimes_are_counted_at_any_size(n_regimes, n_profiles):
     assert (regime == -1).mean() < 0.002
 
 
-@pytest.mark.filterwarnings("ignore:The data support no one")
 @pytest.mark.parametrize(("n_regimes", "n_profiles"), [(3, 200), (1, 60)])
 def test_repeating_the_profiles_adds_no_regime(n_regimes, n_profiles):
     ds = plain_regimes(n_regimes, n_profiles, 0)
@@ -198,14 +197,35 @@ def test_water_beyond_the_fits_at_the_bottom_is_unknown_however_likely():
     np.testing.assert_array_equal(is_known, is_likely & (ends >= model.least_end[1]))
 
 
-def test_a_regime_of_one_float_makes_the_count_unsteady():
-    ds = plain_regimes(5, 600, 1)
-    with pytest.warns(xoc.DataWarning, match=r"resamples give from . to 4"):
-        model = ds.assign(platform=ds.truth).signature.fit(restarts=1)
-    assert (model.n_clusters, model.attrs["stability"]) == (5, 0)
+def test_a_regime_of_one_float_is_not_stable():
+    ds = plain_regimes(3, 600, 1)
+    ds["platform"] = ds.truth.where(ds.truth == 0, 1 + np.arange(600) % 20)
+    regime = ds.signature.cluster(restarts=1)
+    stability = ds.signature.summary(regime).stability.values
+    is_lone = np.arange(3) == np.median(regime[ds.truth == 0])
+    assert (stability[is_lone] < 0.9).all()
+    assert stability[~is_lone].max() > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:The data support no one")
+def test_a_gap_high_up_in_some_profiles_does_not_shorten_the_range():
+    ds = plain_regimes(1, 50, 0)
+    ds.temp[:10, 1:8] = np.nan
+    with pytest.warns(xoc.DataWarning, match="10 have a long gap"):
+        assert parameters(ds.signature.features())["pressure_range"] == [0, 2000]
+
+
+def test_no_range_lies_below_all_the_profiles():
+    pressure = np.arange(30.0, 600)
+    pieces = {"profile": np.minimum(pressure // 10, 41).astype(int), "pres": pressure}
+    ds = xr.Dataset(
+        {k: ("n", v) for k, v in (pieces | {"temp": 9 + 0 * pressure}).items()}
+    )
+    with pytest.warns(xoc.DataWarning, match="Left out"):
+        assert (
+            parameters(ds.signature.features(salinity=False))["pressure_range"][1] < 600
+        )
+
+
 def test_few_profiles_try_few_counts():
     assert plain_regimes(2, 24, 0).signature.fit(restarts=1).n_clusters == 2
     with pytest.raises(xoc.InputError, match=r"Only 24 profiles.*needs 25"):
@@ -214,7 +234,7 @@ def test_few_profiles_try_few_counts():
 
 def test_the_limit_comes_from_profiles_left_out_in_turn():
     ds = oracles.usable(oracles.floats((300, 200, 250)))
-    model = ds.signature.fit(n_clusters=3, order=2, restarts=2)
+    model = ds.signature.fit(n_clusters=3, order=2, restarts=2, by_area=False)
     rows = oracles.along_axes(model, oracles.features(ds, order=2))
     shares, likelihoods = np.eye(3)[ds.truth], []
     for number, row in enumerate(rows):

@@ -17,6 +17,9 @@ def argo():
         {},
         {"order": 1},
         {"order": 5},
+        {"surface_layer": 0},
+        {"surface_layer": 90},
+        {"pressure_range": (0, 120)},
         {"pressure_range": (130, 1450)},
         {"salinity": False},
         {"basis": "levels", "pressure_range": (130, 1450)},
@@ -84,14 +87,20 @@ def test_a_limit_rejects_the_profiles_that_pass_it(argo, option):
     expected = np.where(rejected[:, None], np.nan, oracles.features(argo))
     assert_allclose(found, expected, atol=1e-12)
 
-    options = {"n_clusters": 1, "order": 1, "restarts": 1, option: limit}
+    options = {
+        "n_clusters": 1,
+        "order": 1,
+        "restarts": 1,
+        "by_area": False,
+        option: limit,
+    }
     model = argo.signature.fit(**options)
     assert model.n_profiles == 28
     assert_array_equal(argo.signature.cluster(model=model) == -2, rejected)
     assert_array_equal(argo.signature.cluster(**options) == -2, rejected)
-    rows = oracles.components(oracles.features(argo, order=1)[~rejected])
+    rows = oracles.components(oracles.features(argo, order=1)[~rejected], "STPST")
     mixture = oracles.gaussians(rows, np.ones((28, 1)))
-    expected = oracles.bic(oracles.posteriors(rows, mixture)[1], 1, 4)
+    expected = oracles.bic(oracles.posteriors(rows, mixture)[1], 1, rows.shape[1])
     assert_allclose(argo.signature.sweep(**options).bic, expected)
 
 

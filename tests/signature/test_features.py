@@ -22,7 +22,7 @@ def cast(pressure, temperature=None):
 
 def test_a_straight_path_has_the_known_signature():
     options = {"order": 2, "max_gap": 2000, "pressure_range": (0, 1900)}
-    features = cast([-2, 700, 2100]).signature.features(**options)
+    features = cast([-2, 700, 2100]).signature.features(surface_layer=0, **options)
     step = np.array([1900 / 2000, 1900 / 4000 / 2, -1900 / 200 / 20])
     expected = [step[1], 1 + step[2], *step, *np.outer(step, step).ravel() / 2]
     np.testing.assert_allclose(features[0], expected)
@@ -99,6 +99,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_features_and_regimes(argo, layout):
+    argo = argo.drop_vars("platform_number")  # which not all of the layouts keep
     rows = LAYOUTS[layout](argo)
     np.testing.assert_array_equal(rows.signature.features(), argo.signature.features())
     expected = argo.signature.cluster(n_clusters=5, restarts=2)

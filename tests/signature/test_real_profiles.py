@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from signature import oracles
 from sklearn.metrics import adjusted_rand_score
 
 import xocluster as xoc
@@ -12,6 +13,7 @@ import xocluster as xoc
 from helpers import lossy, parameters, reloaded
 
 pytestmark = lossy
+seasonal = pytest.mark.filterwarnings("ignore:.*one water in two seasons")
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +153,7 @@ def test_floats_that_were_held_out_are_known(argo):
     assert 0.01 < unknown_share(np.concatenate(labels)) < 0.04
 
 
-@pytest.mark.filterwarnings("ignore:The data support no one")
+@seasonal
 def test_a_gulf_stream_model_does_not_know_the_southern_ocean(
     data, native, argo, gulf_stream
 ):
@@ -168,7 +170,7 @@ def test_a_gulf_stream_model_does_not_know_the_southern_ocean(
     "options",
     [{"pressure_range": (0, 200)}, {"pressure_range": (0, 500)}, {"salinity": False}],
 )
-@lossy
+@seasonal
 def test_no_gulf_stream_model_knows_the_weddell_sea(data, gulf_stream, options):
     levitus = xr.load_dataset(data / "grids/levitus_climatology.cdf")
     weddell = levitus.sel(YAXLEVITR=slice(-72, -62), XAXLEVITR=slice(310, 350))
@@ -176,11 +178,61 @@ def test_no_gulf_stream_model_knows_the_weddell_sea(data, gulf_stream, options):
     assert unknown_share(weddell.signature.cluster(model=model)) == 1
 
 
-def test_real_water_supports_no_one_count(gulf_stream):
-    with pytest.warns(xoc.DataWarning, match="support no one number"):
-        regime = gulf_stream.signature.cluster(restarts=2)
-    assert parameters(regime)["pressure_range"] == [0, 1000]
+def test_the_gulf_stream_is_a_continuum_with_seasons(gulf_stream):
+    with pytest.warns(xoc.DataWarning, match="one water in two seasons"):
+        regime = gulf_stream.signature.cluster()
+    assert (regime.water, parameters(regime)["pressure_range"]) == (
+        "continuum",
+        [0, 1000],
+    )
     assert 0.9 < (regime > -2).mean() < 0.96
+    deep = gulf_stream.signature.cluster(pressure_range=(200, 1000))
+    share = gulf_stream.signature.summary(deep).monthly_share
+    summer, winter = (share.sel(month=m).mean("month") for m in ([7, 8, 9], [1, 2, 3]))
+    assert abs(summer - winter).max() < 0.15
+
+
+def test_broken_floats_that_were_flagged_good_change_nothing(data):
+    ds = xr.load_dataset(data / "argo/derived_indian_ocean.nc")
+    is_broken = ds.salinity.sel(pressure=slice(1000)).min("pressure") < 25
+    options = {"pressure_range": (0, 1000)}
+    regime = ds.signature.cluster(**options)
+    clean = ds.isel(profile=~is_broken).signature.cluster(**options)
+    assert regime[is_broken].values.tolist() == [-1] * 8
+    assert oracles.agreement(regime[~is_broken], clean) > 0.99
+
+
+@pytest.mark.parametrize("count", [None, 4, 7])
+def test_the_mediterranean_is_like_no_other_sea(data, count):
+    levitus = xr.load_dataset(data / "grids/levitus_climatology.cdf")
+    regime = levitus.signature.cluster(n_clusters=count, pressure_range=(0, 2000))
+    sea = regime.sel(XAXLEVITR=slice(360, 380), YAXLEVITR=slice(30, 44))
+    assert unknown_share(sea) == 1
+    assert unknown_share(regime) < 0.02
+
+
+@seasonal
+def test_rain_moves_few_labels(gulf_stream):
+    lens = 0.2 * (gulf_stream.PRES.variable <= 10)
+    rained = gulf_stream.assign(
+        PSAL=gulf_stream.PSAL.copy(data=gulf_stream.PSAL - lens)
+    )
+
+    def moved(**options):
+        model = gulf_stream.signature.fit(n_clusters=4, **options)
+        before, after = (
+            ds.signature.cluster(model=model) for ds in (gulf_stream, rained)
+        )
+        return (before != after).mean()
+
+    assert moved() < 0.03 < moved(surface_layer=0)
+
+
+def test_flagged_oxygen_is_not_called_missing(data):
+    ds = xoc.open_argo(data / "argo/2902746_Sprof.nc")
+    ds["oxygen_qc"] = ds.oxygen_qc.where(ds.oxygen.isnull(), 3)
+    with pytest.raises(xoc.InputError, match="'oxygen' flagged as bad"):
+        ds.signature.features(variables=["salinity", "temperature", "oxygen"])
 
 
 def test_a_float_with_oxygen_has_esigs_signatures(data):

@@ -5,14 +5,12 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 from signature import oracles
-from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import xocluster  # noqa: F401
 
 UNITS = {"practical_salinity": "1", "temperature": "degree_C"}
 SPAN = (130, 1450)
+WHOLE = {"restarts": 2, "by_area": False, "n_components": 50}  # to keep plain means
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +40,8 @@ def best_profile(model, guess, target, allowed, order, pressure_range=(0, 2000))
 
     def misfits(amounts):
         values = (guess + modes @ amounts).reshape(-1, 41)
-        terms = oracles.path_features(oracles.scaled(letters, [levels, *values]), order)
+        path = oracles.surface_averaged(levels, values, pressure_range)
+        terms = oracles.path_features(oracles.scaled(letters, path), order)
         return np.r_[(terms - target) / (allowed * model.word_scale.values), amounts]
 
     return guess + modes @ least_squares(misfits, np.zeros(modes.shape[1])).x
@@ -90,7 +89,7 @@ def test_unseen_profiles_come_back_to_about_their_noise(argo):
 
 
 def test_a_centroid_is_fitted_as_loosely_as_it_is_far_from_any_path(argo):
-    model = argo.signature.fit(n_clusters=3, order=2, restarts=2)
+    model = argo.signature.fit(n_clusters=3, order=2, **WHOLE)
     rebuilt = model.signature.reconstruct()
     assert_array_equal(rebuilt.cluster, [0, 1, 2])
     rows = oracles.features(argo, order=2)
@@ -108,7 +107,7 @@ def test_a_centroid_is_fitted_as_loosely_as_it_is_far_from_any_path(argo):
 
 
 def test_a_centroid_of_log_signatures_is_decoded_linearly(argo):
-    model = argo.signature.fit(n_clusters=3, basis="log", restarts=2)
+    model = argo.signature.fit(n_clusters=3, basis="log", **WHOLE)
     rows = argo.signature.features(basis="log").values
     means = np.array([rows[argo.truth.values == n].mean(axis=0) for n in range(3)])
     assert_allclose(
@@ -118,7 +117,7 @@ def test_a_centroid_of_log_signatures_is_decoded_linearly(argo):
 
 def test_levels_come_back_as_they_are_and_centroids_as_means(argo):
     options = {"basis": "levels", "pressure_range": SPAN}
-    model = argo.signature.fit(n_clusters=3, restarts=2, **options)
+    model = argo.signature.fit(n_clusters=3, **WHOLE, **options)
     rows = oracles.features(argo, **options)
     rebuilt = model.signature.reconstruct(argo.signature.features(**options))
     assert_allclose(values_of(rebuilt, SPAN), rows)
@@ -130,7 +129,7 @@ def test_levels_come_back_as_they_are_and_centroids_as_means(argo):
 def test_draws_have_each_regimes_share_mean_and_covariance(argo, basis):
     """The regularization is large, so that it would show in the spread."""
     options = {"basis": basis, "salinity": False}
-    model = argo.signature.fit(n_clusters=3, regularization=0.1, restarts=2, **options)
+    model = argo.signature.fit(n_clusters=3, regularization=0.1, **WHOLE, **options)
     drawn = model.signature.sample(9000, seed=1)
     values = values_of(drawn, salinity=False)
     assert_allclose(
@@ -139,11 +138,7 @@ def test_draws_have_each_regimes_share_mean_and_covariance(argo, basis):
 
     # The real profiles, but for what the basis cannot hold.
     rows = argo.signature.features(**options).values
-    if basis == "levels":
-        peer = make_pipeline(StandardScaler(), PCA(0.999, svd_solver="full"))
-        held = peer.inverse_transform(peer.fit_transform(rows))
-    else:
-        held = linear_guess(model, rows)
+    held = linear_guess(model, rows)
     for regime in range(3):
         own, real = values[drawn.regime == regime], held[argo.truth == regime]
         assert_allclose(own.mean(axis=0), real.mean(axis=0), atol=0.06)

@@ -16,6 +16,7 @@ QUANTITIES = {
     "practical_salinity": ("salinity", "1"),
 }
 NUMBERS = [0, 2, 5]
+SIDES = ["", "_lower", "_upper"]
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +44,8 @@ def members(argo, regime, name):
 def assert_summarises(table, ds, labels, quantities, pressure_range):
     numbers = sorted(set(labels[labels >= 0]))
     counts = np.array([(labels == number).sum() for number in numbers])
-    assert set(table.data_vars) == {
-        "n_samples",
-        "share",
-        "unknown_share",
-        *quantities,
-    }
+    shares = {f"{kind}share{side}" for kind in ("", "unknown_") for side in SIDES}
+    assert set(table.data_vars) - {"stability"} == {"n_samples", *shares, *quantities}
     assert_allclose(table.unknown_share, np.mean(labels[labels > -2] == -1))
     assert_array_equal(table.cluster, numbers)
     assert_array_equal(table.percentile, PERCENTILES)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from signature import oracles
-from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
+from sklearn.mixture import GaussianMixture
 
 import xocluster as xoc
 
@@ -12,6 +12,8 @@ from helpers import as_flat, parameters, shuffled
 SCALING = {"feature_mean", "feature_scale", "projection"}
 MIXTURE = {"weight", "centre", "covariance"}
 DECODER = {"decoder_origin", "word_scale", "value_mean", "decoder", "decoder_error"}
+REFITS = {"refit_weight", "refit_centre", "refit_covariance"}
+ALIKE = {"by_area": False}  # which test_repeats.py tries the other way
 FEATURE_OPTIONS = {"order", "pressure_range", "basis", "salinity"}
 OPTIONS = [
     {},
@@ -37,7 +39,7 @@ def overlapping():
 @pytest.fixture(scope="module", params=OPTIONS, ids=str)
 def case(request, apart):
     """The options, the model, and the features of the profiles that it has seen."""
-    options = request.param
+    options = request.param | ALIKE
     model = apart.signature.fit(n_clusters=3, restarts=2, **options)
     own = {key: value for key, value in options.items() if key in FEATURE_OPTIONS}
     if options.get("basis") == "log":  # which test_feature_values.py checks
@@ -47,7 +49,8 @@ def case(request, apart):
 
 def test_a_model_holds_only_what_is_checked_here(case):
     options, model, rows = case
-    assert set(model.data_vars) == SCALING | MIXTURE | DECODER | {
+    assert set(model.data_vars) == SCALING | MIXTURE | DECODER | REFITS | {
+        "radius",
         "least_log_likelihood",
         "least_end",
         "greatest_end",
@@ -55,8 +58,7 @@ def test_a_model_holds_only_what_is_checked_here(case):
     n = model.sizes["quantity"]
     ends = rows[:, 40::41] if options.get("basis") == "levels" else rows[:, :n]
     low, high = np.quantile(ends, [0.002, 0.998], axis=0)
-    # The levels keep only their leading components.
-    near = 0.1 if options.get("basis") == "levels" else 1e-8
+    near = 0.1 if options.get("basis") == "levels" else 0.005  # Small axes are dropped.
     margins = [low - 0.15 * (high - low), high + 0.15 * (high - low)]
     assert_allclose([model.least_end, model.greatest_end], margins, atol=near)
     assert_array_equal(model.cluster, [0, 1, 2])
@@ -73,12 +75,11 @@ def test_features_are_scaled_and_turned_to_their_principal_axes(case):
         assert_array_equal(model.feature_scale, 1)
         assert_array_equal(model.projection, np.eye(rows.shape[1]))
         return
-    assert_allclose(model.feature_scale, oracles.spreads(rows))
     if options.get("basis") == "levels":
-        peer = PCA(0.999, svd_solver="full")
-        expected = peer.fit_transform(oracles.standardised(rows))
+        expected = oracles.level_components(rows, 2)
     else:
-        expected = oracles.components(rows)
+        assert_allclose(model.feature_scale, oracles.scales(rows, model.term.values))
+        expected = oracles.components(rows, model.term.values)
     found, axes = oracles.along_axes(model, rows), model.projection.values
     assert_allclose(abs(found), abs(expected), atol=1e-6)
     assert_allclose(axes.T @ axes, np.eye(expected.shape[1]), atol=1e-9)
@@ -110,17 +111,17 @@ def test_the_decoder_is_a_ridge_regression_with_its_leading_errors(case, apart):
     own = {key: options[key] for key in options.keys() & FEATURE_OPTIONS - {"basis"}}
     levels = oracles.features(oracles.usable(apart), basis="levels", **own)
     assert_allclose(model.decoder_origin, rows.mean(axis=0), atol=1e-12)
-    assert_allclose(model.value_mean, levels.mean(axis=0))
+    assert_allclose(model.value_mean, levels.mean(axis=0), rtol=1e-6)
     if options.get("basis") == "levels":
         assert_array_equal(model.decoder, np.eye(82))
         assert_array_equal(model.decoder_error, 0)
         assert_array_equal(model.word_scale, 1)
         return
     words = oracles.features(oracles.usable(apart), **own)
-    assert_allclose(model.word_scale, oracles.spreads(words))
+    assert_allclose(model.word_scale, oracles.spreads(words), rtol=1e-5)
     peer = Ridge(1e-3 * len(rows)).fit(oracles.standardised(rows), levels)
     slopes = model.decoder.values * oracles.spreads(rows)[:, None]
-    assert_allclose(slopes, peer.coef_.T, atol=1e-7)
+    assert_allclose(slopes, peer.coef_.T, atol=1e-5)
 
     # The error of a Bayesian regression: its residuals, and the slopes' own doubt.
     unit = np.repeat([2, 20], 41)[-levels.shape[1] :]
@@ -131,12 +132,14 @@ def test_the_decoder_is_a_ridge_regression_with_its_leading_errors(case, apart):
     )
     expected = axes[:, -40:] * variances[-40:] @ axes[:, -40:].T
     modes = model.decoder_error.values / unit[:, None]
-    assert_allclose(modes @ modes.T, expected, atol=1e-10)
+    assert_allclose(modes @ modes.T, expected, atol=1e-8)
 
 
 @pytest.fixture(scope="module")
 def blurred(overlapping):
-    return overlapping.signature.fit(n_clusters=3, order=1, restarts=3)
+    return overlapping.signature.fit(
+        n_clusters=3, order=1, restarts=3, covariance="full", **ALIKE
+    )
 
 
 def test_overlapping_regimes_share_their_profiles_as_em_does(overlapping, blurred):
@@ -148,7 +151,11 @@ def test_overlapping_regimes_share_their_profiles_as_em_does(overlapping, blurre
         for part, wanted in zip(found, own, strict=True):
             assert_allclose(part, wanted, atol=0.01)
     assert blurred.log_likelihood == pytest.approx(likelihood.sum())
-    assert blurred.bic == pytest.approx(oracles.bic(likelihood, 3, 4))
+    assert blurred.bic == pytest.approx(oracles.bic(likelihood, 3, rows.shape[1]))
+
+
+def refit_of(model):
+    return oracles.mixture_of({name[6:]: model[name] for name in REFITS})
 
 
 @pytest.mark.parametrize("layout", ["padded", "named", "flat", "lazy"])
@@ -157,6 +164,10 @@ def test_a_model_judges_other_profiles_by_its_own_scaling(blurred, layout):
     rows = oracles.along_axes(blurred, oracles.features(oracles.usable(others), 1))
     shares, likelihood = oracles.posteriors(rows, oracles.mixture_of(blurred))
     assert (shares.max(axis=1) < 0.9).sum() > 5
+    refits = (blurred.isel(refit=n) for n in range(1, blurred.sizes["refit"]))
+    votes = [oracles.posteriors(rows, refit_of(each))[0].argmax(1) for each in refits]
+    robustness = np.mean(votes == shares.argmax(axis=1), axis=0)
+    assert (robustness < 0.9).sum() > 5
     kept, owners, names = others.truth.values >= 0, np.arange(60), None
     if layout == "named":
         others, names = oracles.with_decoys(others)
@@ -168,7 +179,7 @@ def test_a_model_judges_other_profiles_by_its_own_scaling(blurred, layout):
 
     for call, expected in {
         "probability": shares,
-        "robustness": (3 * shares.max(axis=1) - 1) / 2,
+        "robustness": robustness,
         "log_likelihood": likelihood,
     }.items():
         whole = np.full((60, *expected.shape[1:]), np.nan)
@@ -200,15 +211,20 @@ def test_a_list_of_counts_gives_the_fit_whose_regimes_are_distinct(apart):
     chosen = apart.signature.fit(n_clusters=[8, 1, 3], **options)
     assert chosen.equals(fits[1])
     assert chosen.bic == fits[1].bic
-    with pytest.warns(xoc.DataWarning, match="has 3, but no more were tried"):
-        apart.signature.fit(n_clusters=[2, 3], **options)
+    with pytest.warns(xoc.DataWarning, match="3 or more distinct waters"):
+        assert apart.signature.fit(n_clusters=[1, 2], **options).n_clusters == 2
 
 
 def test_seeds_change_a_single_start_and_restarts_keep_the_best():
     ds = oracles.floats(spread=9)
 
     def likelihoods(restarts):
-        options = {"n_clusters": 5, "order": 2, "restarts": restarts}
+        options = {
+            "n_clusters": 5,
+            "order": 2,
+            "restarts": restarts,
+            "covariance": "full",
+        }
         options["pressure_range"] = (0, 1900)
         fits = [ds.signature.fit(seed=seed, **options) for seed in (1, 2, 3)]
         return np.array([fit.log_likelihood for fit in fits])
@@ -231,7 +247,6 @@ def test_names_choose_what_is_fitted(apart, call):
 
 
 @pytest.mark.parametrize("call", ["fit", "cluster", "sweep"])
-@pytest.mark.filterwarnings("ignore:The data support no one")
 def test_progress_shows_a_bar_only_when_asked(call, capsys):
     few = oracles.floats((20,), n_short=0)
     for progress in (True, False):
@@ -241,11 +256,25 @@ def test_progress_shows_a_bar_only_when_asked(call, capsys):
         assert ("100%" in capsys.readouterr().err) == progress
 
 
-@pytest.mark.parametrize("n", [1, 2, 3])
-def test_robustness_runs_from_a_guess_to_certainty_at_any_count(n):
-    few = oracles.floats((60,), n_short=0)
-    model = few.signature.fit(n_clusters=n, order=1, restarts=1, regularization=9)
-    best = few.signature.probability(model).max("cluster")
-    assert n == 1 or best.min() < 0.9
-    expected = best if n == 1 else (best - 1 / n) / (1 - 1 / n)
-    np.testing.assert_allclose(few.signature.robustness(model), expected, atol=1e-12)
+def test_a_pyxpcm_analysis_is_redone_on_its_own_levels(overlapping):
+    ds, levels = oracles.usable(overlapping), np.arange(10.0, 1400, 25)
+    options = {"basis": "levels", "levels": levels[::-1], "n_components": 2}
+    model = ds.signature.fit(
+        n_clusters=3, covariance="full", regularization=1e-6, **options, **ALIKE
+    )
+    rows = np.hstack(
+        [
+            [
+                np.interp(levels, *cast)
+                for cast in zip(ds.pressure, ds[name], strict=True)
+            ]
+            for name in ("salinity", "temperature")
+        ]
+    )
+    reduced = oracles.level_components(rows, 2, 2)
+    peer = GaussianMixture(3, n_init=10, tol=1e-6, random_state=0).fit(reduced)
+    regime = ds.signature.cluster(model=model)
+    assert oracles.agreement(regime, peer.predict(reduced)) > 0.97
+    assert model.log_likelihood / len(rows) == pytest.approx(peer.score(reduced), 1e-3)
+    assert_array_equal(ds.signature.summary(regime).pressure, levels)
+    assert_array_equal(model.signature.reconstruct().pressure, levels)

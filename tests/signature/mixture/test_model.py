@@ -37,8 +37,8 @@ def test_known_regimes_are_recovered_from_warm_to_cold(argo, options):
 
 def test_the_default_finds_the_number_of_regimes(argo, model):
     assert argo.signature.cluster(restarts=2).n_clusters == 5
-    assert model.sizes["component"] == 28
-    with pytest.warns(xoc.DataWarning, match="no more were tried"):
+    assert (model.water, parameters(model)["covariance"]) == ("distinct", "full")
+    with pytest.warns(xoc.DataWarning, match="at most 3 regimes were tried"):
         argo.signature.fit(n_clusters=[2, 3], restarts=1)
 
 
@@ -61,7 +61,7 @@ def test_a_reloaded_model_applies_to_other_floats(model, tmp_path):
         (lambda m: m.isel(cluster=[0, 1]), "damaged: its values"),
         (lambda m: m.assign(weight=m.weight * np.nan), "damaged: its values"),
         (lambda m: m.assign_attrs(xocluster_parameters="{"), "damaged"),
-        (lambda m: m.assign_attrs(xocluster_format=4), "format 4.*Upgrade"),
+        (lambda m: m.assign_attrs(xocluster_format=5), "format 5.*Upgrade"),
         (lambda m: m.drop_attrs(), "no signature model"),
     ],
 )

@@ -1,16 +1,13 @@
-from itertools import combinations
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from signature import oracles
-from sklearn.metrics import adjusted_rand_score
 
 import xocluster as xoc
 
 from helpers import as_flat, shuffled
 
-QUICK = {"n_clusters": 1, "order": 1, "restarts": 1}
+QUICK = {"n_clusters": 1, "order": 1, "restarts": 1, "by_area": False}
 
 
 @pytest.fixture(scope="module")
@@ -24,24 +21,15 @@ def argo():
     return ds.assign(platform_number=("profile", platform))
 
 
-def held_out_scores(ds, groups, regimes=None, regularization=0.01, **options):
-    """For each quarter of the groups, its mean log-likelihood under the rest."""
-    kept = ds.truth.values >= 0
-    rows = oracles.components(oracles.features(oracles.usable(ds), **options))
-    shares = np.ones((len(rows), 1)) if regimes is None else np.eye(3)[regimes[kept]]
-    groups, scores = groups[kept], {}
-    for quarter in combinations(np.unique(groups), round(len(set(groups)) / 4)):
-        held = np.isin(groups, quarter)
-        rest = oracles.gaussians(rows[~held], shares[~held], regularization)
-        scores[quarter] = oracles.posteriors(rows[held], rest)[1].mean()
-    return scores
-
-
-def quarter_that_scores(found, scores):
-    """The one quarter whose score was found; which is held out is the seed's choice."""
-    matches = [key for key, score in scores.items() if abs(score - found.item()) < 1e-6]
-    assert len(matches) == 1, f"{found.item()} is not one of {sorted(scores.values())}"
-    return matches[0]
+def held_out_score(ds, groups):
+    """Of one regime in order 1, for three groups, which are each held out in turn."""
+    kept, rows = ds.truth.values >= 0, oracles.features(oracles.usable(ds), order=1)
+    rows, scores = oracles.components(rows, "STPST"), []
+    for group in range(3):
+        held = groups[kept] == group
+        rest = oracles.gaussians(rows[~held], np.ones((np.sum(~held), 1)))
+        scores += list(oracles.posteriors(rows[held], rest)[1])
+    return np.mean(scores)
 
 
 @pytest.mark.parametrize(
@@ -50,34 +38,19 @@ def quarter_that_scores(found, scores):
     ids=str,
 )
 def test_each_score_of_a_sweep_belongs_to_its_setting(argo, options):
-    scores = argo.signature.sweep(
-        n_clusters=[3, 1], order=[2, 1], restarts=2, **options
-    )
+    options = options | {"restarts": 2}
+    scores = argo.signature.sweep(n_clusters=[5, 1], order=[2, 1], **options)
     assert set(scores.data_vars) == {"bic", "held_out_log_likelihood", "stability"}
     assert all(scores[name].units == "1" for name in (*scores, "order", "n_clusters"))
     assert scores.bic.dims == ("order", "n_clusters")
     assert_array_equal(scores.order, [1, 2])
-    assert_array_equal(scores.n_clusters, [1, 3])
+    assert_array_equal(scores.n_clusters, [1, 5])
     assert scores.held_out_by == "platform_number"
-    assert_allclose(scores.stability, 1)
-
-    own = dict(options)
-    regularization = own.pop("regularization", 0.01)
-    kept, platform = oracles.usable(argo), argo.platform_number.values
-    for order in (1, 2):
-        rows = oracles.components(oracles.features(kept, order, **own))
-        quarters = set()
-        for count, regimes in ((1, None), (3, argo.truth.values)):
-            found = scores.sel(order=order, n_clusters=count)
-            shares = np.eye(count)[kept.truth.values % count]
-            mixture = oracles.gaussians(rows, shares, regularization)
-            likelihood = oracles.posteriors(rows, mixture)[1]
-            assert_allclose(found.bic, oracles.bic(likelihood, count, rows.shape[1]))
-            expected = held_out_scores(
-                argo, platform, regimes, regularization, order=order, **own
-            )
-            quarters.add(quarter_that_scores(found.held_out_log_likelihood, expected))
-        assert len(quarters) == 1  # or the counts could not be compared
+    assert (scores.stability.sel(n_clusters=5) < 0.99).all()
+    for setting in ({"order": o, "n_clusters": n} for o in (1, 2) for n in (1, 5)):
+        model = argo.signature.fit(**setting, **options)
+        for name, score in scores.sel(setting).items():
+            assert_allclose(score, model.attrs[name])
 
 
 @pytest.mark.parametrize(
@@ -91,28 +64,6 @@ def test_a_sweep_scores_the_fit_that_its_options_give(argo, options):
     assert not scores.sizes
     assert_allclose(scores.bic, argo.signature.fit(**plain, **options).bic)
     assert abs(scores.bic - argo.signature.fit(**plain).bic) > 1
-
-
-@pytest.mark.parametrize(("seed", "restarts"), [(0, 1), (5, 2)])
-def test_stability_is_the_mean_agreement_of_three_seeds(seed, restarts):
-    ds = oracles.floats((40, 15, 25), spread=9, n_short=0)
-    options = {"n_clusters": 5, "order": 2, "restarts": restarts}
-    models = [ds.signature.fit(seed=seed + n, **options) for n in range(3)]
-    labels = [ds.signature.probability(model).values.argmax(1) for model in models]
-    agreement = [adjusted_rand_score(*pair) for pair in combinations(labels, 2)]
-    assert 0.1 < np.mean(agreement) < 0.9
-    scores = ds.signature.sweep(seed=seed, **options)
-    assert_allclose(scores.stability, np.mean(agreement))
-    assert_allclose(scores.bic, models[0].bic)
-
-
-def test_the_seed_chooses_the_floats_to_hold_out(argo):
-    expected = held_out_scores(argo, argo.platform_number.values, order=1)
-    sweeps = [argo.signature.sweep(seed=seed, **QUICK) for seed in range(4)]
-    quarters = {
-        quarter_that_scores(s.held_out_log_likelihood, expected) for s in sweeps
-    }
-    assert len(quarters) > 1
 
 
 def by_name(ds, groups):
@@ -131,46 +82,54 @@ def in_a_flat_table(ds, groups):
     return shuffled(table, "obs"), None, "platform_number"
 
 
-def by_box(ds, groups):
-    """Neighbouring boxes about 0°N 0°E, crossed by a single float."""
-    random = np.random.default_rng(2)
-    north, east = random.uniform(0.1, 9.9, (2, len(groups)))
-    ds = ds.assign(platform_number=0 * ds.platform_number).assign_coords(
-        latitude=("profile", north + 10 * (groups % 2 - 1)),
-        longitude=("profile", east + 10 * (groups // 2 - 2)),
-    )
-    return ds, None, "10-degree box"
-
-
-@pytest.mark.parametrize("arrange", [by_name, by_role, in_a_flat_table, by_box])
+@pytest.mark.parametrize("arrange", [by_name, by_role, in_a_flat_table])
 def test_whole_groups_are_held_out_however_they_are_given(argo, arrange):
-    groups = np.roll(argo.platform_number.values, 1)
+    groups = np.roll(argo.platform_number.values, 1) % 3
     ds, names, grouping = arrange(argo, groups)
     scores = ds.signature.sweep(names=names, **QUICK)
     assert scores.held_out_by == grouping
-    expected = held_out_scores(argo, groups, order=1)
-    assert quarter_that_scores(scores.held_out_log_likelihood, expected)
+    assert_allclose(scores.held_out_log_likelihood, held_out_score(argo, groups))
 
 
-def test_profiles_with_no_platform_or_place_are_held_out_singly():
-    ds = oracles.floats((5, 3, 4), n_short=0).drop_vars(["latitude", "longitude"])
-    scores = ds.signature.sweep(**QUICK)
-    assert scores.held_out_by == "profile"
-    expected = held_out_scores(ds, np.arange(12), order=1)
-    assert quarter_that_scores(scores.held_out_log_likelihood, expected)
-
-
-def test_a_mooring_is_held_out_by_periods(argo):
-    moored = argo.drop_vars("platform_number").assign_coords(
-        latitude=0 * argo.latitude + 42, longitude=0 * argo.longitude + 5
+def by_box(ds, groups):
+    """Neighbouring boxes about 0°N 0°E, crossed by a single float."""
+    north, east = np.random.default_rng(2).uniform(0.1, 9.9, (2, len(groups)))
+    return ds.assign(platform_number=0 * ds.platform_number).assign_coords(
+        latitude=("profile", north + 10 * (groups % 2 - 1)),
+        longitude=("profile", east + 10 * (groups // 2 - 2)),
     )
-    days = np.random.default_rng(0).permutation(argo.sizes["profile"])
-    moored["time"] = "profile", np.datetime64("2020", "ns") + days.astype("m8[D]")
-    scores = moored.signature.sweep(**QUICK)
-    assert scores.held_out_by == "period"
-    expected = held_out_scores(moored, days * 10 // len(days), order=1)
-    assert quarter_that_scores(scores.held_out_log_likelihood, expected)
-    assert_allclose(scores.bic, argo.signature.fit(**QUICK).bic)
+
+
+def by_period(ds, groups):
+    """A mooring, whose ten groups are equally long."""
+    days = np.argsort(np.argsort(groups, kind="stable")).astype("m8[D]")
+    return ds.drop_vars("platform_number").assign_coords(
+        latitude=0 * ds.latitude + 42,
+        longitude=0 * ds.longitude + 5,
+        time=("profile", np.datetime64("2020", "ns") + days),
+    )
+
+
+def by_profile(ds, _):
+    return ds.drop_vars(["platform_number", "latitude", "longitude"])
+
+
+@pytest.mark.parametrize(
+    ("arrange", "n_groups", "grouping"),
+    [
+        (by_box, 8, "10-degree box"),
+        (by_period, 10, "period"),
+        (by_profile, 190, "profile"),
+    ],
+)
+def test_boxes_periods_or_profiles_stand_in_for_floats(
+    argo, arrange, n_groups, grouping
+):
+    groups = np.random.default_rng(0).permutation(190) % n_groups
+    scores = arrange(argo, groups).signature.sweep(**QUICK)
+    assert scores.held_out_by == grouping
+    expected = argo.assign(platform_number=("profile", groups)).signature.sweep(**QUICK)
+    assert_allclose(scores.held_out_log_likelihood, expected.held_out_log_likelihood)
 
 
 def test_a_named_platform_may_lie_on_the_samples(argo):

@@ -1,0 +1,140 @@
+"""In a synthetic continuum, regimes repeat, and the refits say how well."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from signature import oracles
+from signature.oracles import agreement, continuum
+from sklearn.cluster import KMeans
+
+import xocluster as xoc
+
+from helpers import parameters, shuffled
+
+
+@pytest.fixture(scope="module")
+def sea():
+    return continuum()
+
+
+@pytest.fixture(scope="module")
+def model(sea):
+    return sea.signature.fit()
+
+
+@pytest.fixture(scope="module")
+def regime(sea, model):
+    return sea.signature.cluster(model=model)
+
+
+def test_a_continuum_is_cut_as_k_means_cuts_it_while_that_explains_enough(sea):
+    model = sea.signature.fit(by_area=False)
+    assert (model.water, parameters(model)["covariance"]) == ("continuum", "round")
+    rows = oracles.along_axes(model, sea.signature.features().values)
+    peers = [KMeans(n, n_init=10, random_state=0).fit(rows) for n in range(1, 13)]
+    best = min(
+        peers, key=lambda p: p.inertia_ / peers[0].inertia_ + 0.03 * p.n_clusters
+    )
+    regime = sea.signature.cluster(model=model)
+    assert model.n_clusters == best.n_clusters > 2
+    assert agreement(regime, best.labels_) > 0.99
+    assert_array_equal(regime, cdist(rows, model.centre).argmin(axis=1))
+    assert_array_equal(regime, sea.signature.probability(model).argmax("cluster"))
+
+
+def test_seeds_change_the_refits_and_not_the_regimes(sea, model, regime):
+    other = sea.signature.fit(seed=1)
+    assert (sea.signature.cluster(model=other) == regime).mean() > 0.99
+    assert not np.allclose(other.refit_centre, model.refit_centre, atol=0.1)
+
+
+def test_the_order_and_chunks_of_the_profiles_change_nothing(sea, model):
+    again = shuffled(sea, "profile").chunk(profile=170).signature.fit()
+    xr.testing.assert_allclose(again, model, atol=1e-6)
+
+
+def test_sure_labels_hold_in_other_floats_and_unsure_ones_do_not(sea, model, regime):
+    robustness = sea.signature.robustness(model).values
+    assert robustness.mean() == pytest.approx(model.stability)
+    fits = (
+        continuum(seed=s).signature.fit(n_clusters=model.n_clusters)
+        for s in range(1, 5)
+    )
+    others = [sea.signature.cluster(model=fit).values for fit in fits]
+    sure, unsure = (
+        np.mean([agreement(regime[among], other[among]) for other in others])
+        for among in (robustness > 0.95, robustness < 0.7)
+    )
+    assert np.mean(robustness > 0.95) > 0.5
+    assert sure > 0.95 > 0.8 > unsure
+
+
+@pytest.mark.parametrize("basis", ["signature", "levels"])
+@pytest.mark.parametrize("broken", [np.arange(5, 1200, 200), np.arange(40)], ids=len)
+def test_a_few_broken_profiles_or_two_whole_floats_take_no_regime(sea, basis, broken):
+    spoilt = sea.copy(deep=True)
+    spoilt.psal[broken] -= 12
+    found = spoilt.signature.cluster(basis=basis, n_clusters=4).values
+    clean = sea.drop_isel(profile=broken).signature.cluster(basis=basis, n_clusters=4)
+    assert_array_equal(found[broken], -1)
+    assert np.mean(np.delete(found, broken) == clean) > 0.99
+
+
+def test_a_small_sea_far_from_its_regimes_centre_is_in_none(sea):
+    """It is too mild to be set aside, so the Gaussian of its regime stretches to it."""
+    is_apart = (sea.latitude > -5) & (np.arange(1200) % 15 == 0)
+    ds = sea.assign(psal=sea.psal + 1.2 * is_apart * np.exp(-sea.pres / 60))
+    model = ds.signature.fit(n_clusters=5)
+    assert (
+        ds.signature.log_likelihood(model)[is_apart] > model.least_log_likelihood
+    ).any()
+    assert_array_equal(ds.signature.cluster(model=model) == -1, is_apart)
+
+
+def test_a_crowd_of_floats_does_not_draw_the_regimes_to_it(sea):
+    others = continuum(900, seed=1)
+    others["platform_number"] = others.platform_number + 60
+    crowd = others.isel(profile=(others.latitude > -12) & (others.longitude < 40))
+    crowded = xr.concat([sea, crowd], "profile")
+
+    def kept(**options):
+        fits = (ds.signature.fit(n_clusters=4, **options) for ds in (sea, crowded))
+        return agreement(*(sea.signature.cluster(model=fit) for fit in fits))
+
+    assert kept() > 0.9 > kept(by_area=False)
+
+
+def test_a_grid_is_fitted_by_area():
+    ds = oracles.plain_regimes(2, 600, 0)
+    halves = [np.flatnonzero(ds.truth == n)[:120] for n in range(2)]
+    cells = xr.Variable(("lat", "lon"), np.concatenate(halves).reshape(8, 30))
+    axes = {"lat": np.arange(5.0, 80, 10), "lon": np.arange(30.0)}
+    grid = ds.isel(profile=cells).assign_coords(axes)
+    low = np.sin(np.radians(40)) / np.sin(np.radians(80))
+    assert_allclose(np.sort(grid.signature.fit().weight), [1 - low, low])
+    assert_allclose(grid.signature.fit(by_area=False).weight, 0.5)
+
+
+@pytest.mark.parametrize("north", [1, -1])
+def test_one_water_in_two_seasons_is_warned_of_in_either_hemisphere(north):
+    ds = continuum(120)
+    ds = ds.assign_coords(
+        latitude=north * (35 + ds.latitude / 20), longitude=ds.longitude / 20
+    )
+    is_summer = ds.time.dt.month.isin(
+        [6, 7, 8, 9, 10] if north > 0 else [12, 1, 2, 3, 4]
+    )
+    ds["temp"] = ds.temp / 20 + 10 + 8 * is_summer * np.exp(-ds.pres / 40)
+    options = {"n_clusters": 2, "salinity": False}
+    with pytest.warns(xoc.DataWarning, match="Regimes 0 and 1 look like one water"):
+        ds.signature.fit(**options)
+    # The same profiles are two waters if the seasons were sampled in different places.
+    ds.assign_coords(longitude=ds.longitude + 40 * is_summer).signature.fit(**options)
+
+
+def test_a_large_set_is_fitted_on_a_sample_and_labelled_whole(sea, regime, monkeypatch):
+    monkeypatch.setattr("xocluster.signature.mixture.training_set.SAMPLE_SIZE", 700)
+    found = sea.chunk(profile=170).signature.cluster(n_clusters=regime.n_clusters)
+    assert 0.9 < (found == regime).mean() < 1
