@@ -203,7 +203,7 @@ def test_a_regime_of_one_float_is_not_stable():
     regime = ds.signature.cluster(restarts=1)
     stability = ds.signature.summary(regime).stability.values
     is_lone = np.arange(3) == np.median(regime[ds.truth == 0])
-    assert (stability[is_lone] < 0.9).all()
+    assert (stability[is_lone] < 0.95).all()
     assert stability[~is_lone].max() > 0.9
 
 

@@ -84,6 +84,21 @@ def test_a_region_or_merged_regimes_have_their_own_stability(sea, model, regime)
     assert_allclose(west.signature.summary(labels).stability, expected)
     one = regime.copy(data=np.full(1200, 7))
     assert_array_equal(sea.signature.summary(one).stability, [1])
+    assert "stability" not in sea.signature.summary(one.copy(data=np.arange(1200) % 3))
+
+
+def test_a_further_variable_is_read_as_one_in_the_path_is(sea, regime):
+    depths = (
+        "profile",
+        np.where(np.arange(1200) % 2, 99999, 40.0),
+        {"valid_max": 5000},
+    )
+    twice = xr.concat([sea, sea.assign(psal=sea.psal + 0.4)], "pres", "minimal")
+    table = twice.assign(mld=depths).signature.summary(
+        regime.drop_attrs(deep=False), variables=["salinity", "mld"]
+    )
+    assert_allclose(table.salinity, table.practical_salinity)
+    assert_array_equal(table.mld, 40)
 
 
 @pytest.mark.parametrize("layout", ["padded", "lazy", "flat"])

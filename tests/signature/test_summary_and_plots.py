@@ -88,7 +88,7 @@ def test_regimes_of_temperature_alone_have_no_salinity(argo):
     regime = argo.signature.cluster(n_clusters=2, order=1, restarts=1, salinity=False)
     table = argo.signature.summary(regime)
     assert_summarises(table, argo, regime.values, ["temperature"], (0, 2000))
-    for kind in ("salinity", "ts", "commutators"):
+    for kind in ("ts", "commutators"):
         with pytest.raises(xoc.InputError, match="found with practical_salinity"):
             argo.signature.plot(regime, kind)
 

@@ -38,9 +38,10 @@ def test_each_variable_is_an_axis_of_the_path(floats):
     assert parameters(found)["variables"] == ["temperature", "oxygen", "chlorophyll"]
     for number in (0, 7):
         cast = floats.isel(profile=number)
-        levels = np.r_[0, cast.pressure[cast.pressure < 2000], 2000]
         scaled = (cast.temperature / 20, cast.DOXY / 200, cast.chlorophyll)
-        columns = [np.interp(levels, cast.pressure, each) for each in scaled]
+        levels, *columns = oracles.surface_averaged(
+            cast.pressure.values, scaled, (0, 2000)
+        )
         expected = oracles.path_features(np.column_stack([levels / 2000, *columns]), 3)
         np.testing.assert_allclose(found[number], expected, rtol=1e-9, atol=1e-10)
 

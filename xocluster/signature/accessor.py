@@ -189,7 +189,8 @@ class SignatureAccessor(Accessor):
         xarray.Dataset
             The model. Its attrs hold ``stability``, the share of the labels that a
             refit keeps; ``water``, which is ``"distinct"`` or ``"continuum"``;
-            ``bic``; and the total ``log_likelihood``.
+            ``n_profiles``; and the ``bic``, total ``log_likelihood`` and mean
+            ``held_out_log_likelihood`` of those that were fitted, by their weights.
 
         Examples
         --------
@@ -338,8 +339,8 @@ class SignatureAccessor(Accessor):
     ) -> xr.DataArray:
         """How sure each label is: the share of the model's refits that give it too.
 
-        Over 0.95, other floats would hardly ever change it. It is 0 where the label
-        is −1. dask input stays lazy.
+        Over 0.95, adding or dropping some floats hardly ever changes it. It is 0 where
+        the label is −1. dask input stays lazy.
 
         Parameters
         ----------

@@ -179,8 +179,9 @@ class Options(CheckedOptions):
 
     @classmethod
     def recorded(cls, parameters: Mapping[str, Any]) -> Self:
-        """Those of a result. One that was saved without a surface layer had none."""
-        return cls.among({"surface_layer": 0.0, **parameters})
+        """Those of a result. Where it is silent, it was made as the paper says."""
+        paper = {"surface_layer": 0.0, "covariance": "full", "by_area": False}
+        return cls.among({**paper, **parameters})
 
     @property
     def counts(self) -> list[int]:

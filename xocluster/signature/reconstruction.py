@@ -65,6 +65,7 @@ def _require_same_path(options: Options, features: Any) -> None:
             f"signature.features(order={options.order}, "
             f"pressure_range={options.pressure_range}, "
             f"surface_layer={options.surface_layer:g}, "
+            f"{'' if options.levels is None else 'levels=the same, '}"
             f"basis={options.basis!r}, variables={options.quantities})"
             + (f", with the units {options.units}." if options.units else ".")
         )

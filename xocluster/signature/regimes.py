@@ -22,6 +22,8 @@ from xocluster.signature.mixture.refits import Refits
 from xocluster.signature.mixture.scaling import Scaling
 from xocluster.signature.options import METHOD, Basis, Options
 
+MOST_EDITED = 0.05  # the share of the labels that a user may have corrected one by one
+
 
 @dataclass(frozen=True)
 class Regimes:
@@ -51,12 +53,12 @@ class Regimes:
         n_values, n_votes = len(options.terms("levels")), len(carried[1].means)
         work = partial(_with_votes, *carried, columns.on_levels, options)
         rows = self._read(work, n_values + n_votes)
-        votes = np.nan_to_num(rows[:, n_values:].T).astype(np.int32)
+        votes = np.nan_to_num(rows[:, n_values:].T).astype(np.int16)
         return rows[:, :n_values], _as_given(self.labels.values.ravel(), votes)
 
     def _read(self, work: Callable[..., np.ndarray], width: int) -> np.ndarray:
         """The `width` values that `work` gives after each profile's head."""
-        size = 12 * self.labels.size * width
+        size = 20 * self.labels.size * width
         require_memory(size, "The profiles", "Select fewer, in the labels too")
         mapped = self.columns.map(work, HEAD + width)
         rows = mapped.astype(np.float32).values.reshape(-1, mapped.shape[-1])
@@ -85,16 +87,21 @@ def _with_votes(
     return np.hstack([levels, votes])
 
 
-def _as_given(labels: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def _as_given(labels: np.ndarray, votes: np.ndarray) -> np.ndarray | None:
     """The refits' votes in the numbers of `labels`, which a user may have changed.
 
     The first row of `votes` is the model's own. A regime that these profiles lack has
-    no number, and a vote for it is `NOT_ANALYSED`.
+    no number, and a vote for it is `NOT_ANALYSED`. If the labels are not the model's,
+    renumbered, merged or masked, then its refits say nothing of them.
     """
     own, others = votes[0], votes[1:]
     numbers = np.full(votes.max() + 1, NOT_ANALYSED, np.int32)
     for regime in np.unique(own[labels >= 0]):
         numbers[regime] = np.bincount(labels[(own == regime) & (labels >= 0)]).argmax()
+    if np.sum((numbers[own] != labels)[labels >= 0]) > MOST_EDITED * np.sum(
+        labels >= 0
+    ):
+        return None
     return np.where(others == own, labels, numbers[others])
 
 

@@ -72,14 +72,16 @@ def shares(
     labels, columns = regimes.labels.values.ravel(), regimes.columns
     numbers = np.r_[NOISE, regimes.clusters]
     votes = np.empty((0, len(labels)), np.int16) if votes is None else votes
-    places = pd.Index(numbers).get_indexer(votes.ravel()).reshape(votes.shape)
-    places[places < 0] = len(numbers)
+    places = np.empty(votes.shape, np.min_scalar_type(len(numbers)))
+    for row, refit in zip(places, votes, strict=True):
+        row[:] = pd.Index(numbers).get_indexer(refit) % (len(numbers) + 1)
     weights, attrs = areas_of(columns), {"weighted_by": "area"}
     platforms = np.full(len(labels), WHOLE_GRID)
     if weights is None:
         weights, attrs = np.ones(len(labels)), {"weighted_by": "number"}
         platforms, attrs["resampled_by"] = platforms_of(columns, regimes.passed.names)
     census = Census(np.searchsorted(numbers, labels), places, weights, platforms)
+    unvoted = census._replace(votes=places[:0])  # A refit does not vote on known water.
     periods = {"": [labels >= NOISE]}
     if (months := months_of(columns)) is not None:
         periods["monthly_"] = [(labels >= NOISE) & (months == m) for m in range(12)]
@@ -88,10 +90,7 @@ def shares(
         dims, month = (("month",), slice(None)) if prefix else ((), 0)
         how = f"by {attrs['weighted_by']}" + (", in each month" if prefix else "")
         known = [census.among(m & (labels >= 0)).shares(len(numbers)) for m in masks]
-        unknown = [
-            census.among(m)._replace(votes=places[:0]).shares(len(numbers))
-            for m in masks
-        ]
+        unknown = [unvoted.among(m).shares(len(numbers)) for m in masks]
         table |= with_limits(
             f"{prefix}share",
             ("cluster", *dims),

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xocluster.cf import Names
+from xocluster.cf import VERTICALS, Names, Resolver, attribute
 from xocluster.errors import InputError
 from xocluster.geometry import GAP_GROWTH, SURFACE_GAP, in_order
 from xocluster.results import as_dataset, cluster_coordinate, described
@@ -23,14 +25,7 @@ def summary(
     ds: xr.Dataset, labels: object, variables: Sequence[str] | None, names: Names | None
 ) -> xr.Dataset:
     """The table along `cluster`."""
-    listed = [variables] if isinstance(variables, str) else variables
-    if listed is not None and not (
-        np.iterable(listed) and all(isinstance(name, str) for name in listed)
-    ):
-        raise InputError(
-            f"variables must list names, as in ['oxygen'], not {listed!r}."
-        )
-    further = [] if listed is None else list(listed)
+    further = [] if variables is None else _listed(variables)
     regimes = join_regimes(ds, labels, names, further)
     options, numbers = regimes.options, regimes.labels.values
     levels, votes = regimes.levels_and_votes()
@@ -60,14 +55,24 @@ def summary(
     return as_dataset(table, coords, "Profile regimes", attrs)
 
 
+def _listed(variables: Any) -> list[str]:
+    is_one = isinstance(variables, str) or not np.iterable(variables)
+    names = [variables] if is_one else list(variables)
+    if not all(isinstance(name, str) and name not in VERTICALS for name in names):
+        raise InputError(
+            "variables must list names other than the vertical's, as in ['oxygen'], "
+            f"not {variables!r}."
+        )
+    return names
+
+
 def percentiles_of(regimes: Regimes, name: str) -> xr.Variable:
     """Those of any variable, in the path or not, wherever a profile has it."""
     own, options = regimes.columns, regimes.options
     if (single := _one_for_each_profile(regimes, name)) is not None:
         values = single.set_dims(own.sizes).values.reshape(-1, 1).astype(float)
-        attrs = {"long_name": name} | {
-            k: single.attrs[k] for k in {"units"} & set(single.attrs)
-        }
+        units = attribute(own.ds.variables.get(name, single), "units")
+        attrs = replace(options, units={name: units}).attrs_of(name)
         return _percentiles(regimes, values, attrs)[..., 0]
     wanted = Options(variables=[name])
     columns, wanted = columns_with(own.ds, wanted, regimes.passed.names)
@@ -98,7 +103,7 @@ def _one_for_each_profile(regimes: Regimes, name: str) -> xr.Variable | None:
         return None
     if variable.dtype.kind not in "biuf":
         raise InputError(f"{name!r} holds no numbers, so omit it from variables.")
-    return variable
+    return Resolver(columns.ds, [], None, variable.dims).unconverted(name)
 
 
 def _on_levels(
@@ -123,8 +128,17 @@ def _on_levels(
     owners = np.repeat(np.arange(n_profiles), np.diff(offsets))
     known = np.flatnonzero(~np.isnan(pressure + values[0]))
     known = in_order(known, owners, [pressure, values[0]])
-    offsets = np.searchsorted(owners[known], np.arange(n_profiles + 1))
-    pressure, samples = pressure[known].astype(float), values[0, known].astype(float)
+    owners, pressure = owners[known], pressure[known].astype(float)
+    # As in a path, samples at one pressure are averaged.
+    is_new = (np.diff(pressure, prepend=np.nan) != 0) | (
+        np.diff(owners, prepend=-1) != 0
+    )
+    ties = is_new.cumsum() - 1
+    samples = np.bincount(ties, values[0, known]) / np.bincount(ties)
+    pressure, offsets = (
+        pressure[is_new],
+        np.searchsorted(owners[is_new], np.arange(n_profiles + 1)),
+    )
     rows = on_levels(pressure, samples, offsets, levels, reach)[0].T
     # As in a path, the first value is held up to the top of the range.
     has_any = np.diff(offsets) > 0

@@ -256,8 +256,11 @@ def test_progress_shows_a_bar_only_when_asked(call, capsys):
         assert ("100%" in capsys.readouterr().err) == progress
 
 
-def test_a_pyxpcm_analysis_is_redone_on_its_own_levels(overlapping):
-    ds, levels = oracles.usable(overlapping), np.arange(10.0, 1400, 25)
+def test_a_pyxpcm_analysis_is_redone_on_its_own_levels():
+    ds, levels = (
+        oracles.floats((140, 60, 100), spread=4, n_short=0),
+        np.arange(10.0, 1400, 25),
+    )
     options = {"basis": "levels", "levels": levels[::-1], "n_components": 2}
     model = ds.signature.fit(
         n_clusters=3, covariance="full", regularization=1e-6, **options, **ALIKE
@@ -278,3 +281,10 @@ def test_a_pyxpcm_analysis_is_redone_on_its_own_levels(overlapping):
     assert model.log_likelihood / len(rows) == pytest.approx(peer.score(reduced), 1e-3)
     assert_array_equal(ds.signature.summary(regime).pressure, levels)
     assert_array_equal(model.signature.reconstruct().pressure, levels)
+
+
+def test_close_waters_are_counted_in_raw_features_too():
+    ds = oracles.plain_regimes(3, 300, 0)
+    faint = ds.assign(temp=ds.temp / 50, psal=34 + ds.psal / 50)
+    options = {"standardize": False, "regularization": 1e-9, "order": 1}
+    assert faint.signature.fit(**options).n_clusters == 3

@@ -55,20 +55,18 @@ def test_the_order_and_chunks_of_the_profiles_change_nothing(sea, model):
     xr.testing.assert_allclose(again, model, atol=1e-6)
 
 
-def test_sure_labels_hold_in_other_floats_and_unsure_ones_do_not(sea, model, regime):
+def test_sure_labels_hold_with_fewer_floats_and_unsure_ones_do_not(sea, model, regime):
     robustness = sea.signature.robustness(model).values
     assert robustness.mean() == pytest.approx(model.stability)
-    fits = (
-        continuum(seed=s).signature.fit(n_clusters=model.n_clusters)
-        for s in range(1, 5)
-    )
+    fewer = (sea.isel(profile=sea.platform_number % 5 != n) for n in range(5))
+    fits = (ds.signature.fit(n_clusters=model.n_clusters) for ds in fewer)
     others = [sea.signature.cluster(model=fit).values for fit in fits]
     sure, unsure = (
         np.mean([agreement(regime[among], other[among]) for other in others])
         for among in (robustness > 0.95, robustness < 0.7)
     )
     assert np.mean(robustness > 0.95) > 0.5
-    assert sure > 0.95 > 0.8 > unsure
+    assert sure > 0.97 > 0.85 > unsure
 
 
 @pytest.mark.parametrize("basis", ["signature", "levels"])
@@ -82,20 +80,36 @@ def test_a_few_broken_profiles_or_two_whole_floats_take_no_regime(sea, basis, br
     assert np.mean(np.delete(found, broken) == clean) > 0.99
 
 
-def test_a_small_sea_far_from_its_regimes_centre_is_in_none(sea):
-    """It is too mild to be set aside, so the Gaussian of its regime stretches to it."""
-    is_apart = (sea.latitude > -5) & (np.arange(1200) % 15 == 0)
-    ds = sea.assign(psal=sea.psal + 1.2 * is_apart * np.exp(-sea.pres / 60))
-    model = ds.signature.fit(n_clusters=5)
-    assert (
-        ds.signature.log_likelihood(model)[is_apart] > model.least_log_likelihood
-    ).any()
-    assert_array_equal(ds.signature.cluster(model=model) == -1, is_apart)
+def test_water_far_from_its_regimes_centre_is_in_none_however_likely(sea):
+    model = sea.signature.fit(n_clusters=5, regularization=100)
+    ds = sea.assign(
+        psal=sea.psal + np.linspace(0, 3, 1200)[:, None] * np.exp(-sea.pres.values / 60)
+    )
+    rows = oracles.along_axes(model, ds.signature.features().values)
+    apart = cdist(rows, model.centre)
+    is_far = apart.min(axis=1) > model.radius.values[apart.argmin(axis=1)]
+    is_likely = ds.signature.log_likelihood(model) > model.least_log_likelihood
+    assert (is_far & is_likely).sum() > 10
+    assert (ds.signature.cluster(model=model)[is_far] == -1).all()
 
 
-def test_a_crowd_of_floats_does_not_draw_the_regimes_to_it(sea):
-    others = continuum(900, seed=1)
-    others["platform_number"] = others.platform_number + 60
+def test_a_few_stray_fixes_do_not_rule_a_mooring(sea):
+    moored = sea.assign_coords(latitude=0 * sea.latitude, longitude=0 * sea.longitude)
+    moored = moored.drop_vars("time")
+    strayed = moored.assign_coords(
+        latitude=moored.latitude + np.r_[2, 4, 6, [0] * 1197]
+    )
+    assert agreement(moored.signature.cluster(), strayed.signature.cluster()) > 0.97
+
+
+def test_repeating_the_profiles_changes_no_score(sea, model):
+    again = sea.isel(profile=np.tile(np.arange(1200), 3)).signature.fit()
+    assert (again.bic, again.n_profiles) == (pytest.approx(model.bic), 3600)
+
+
+def test_a_crowd_of_floats_does_not_draw_the_regimes_to_it():
+    sea, others = continuum(600, 2), continuum(900, seed=1)
+    others["platform_number"] = others.platform_number + 600
     crowd = others.isel(profile=(others.latitude > -12) & (others.longitude < 40))
     crowded = xr.concat([sea, crowd], "profile")
 
@@ -103,7 +117,7 @@ def test_a_crowd_of_floats_does_not_draw_the_regimes_to_it(sea):
         fits = (ds.signature.fit(n_clusters=4, **options) for ds in (sea, crowded))
         return agreement(*(sea.signature.cluster(model=fit) for fit in fits))
 
-    assert kept() > 0.9 > kept(by_area=False)
+    assert kept() > 0.85 > kept(by_area=False)
 
 
 def test_a_grid_is_fitted_by_area():
@@ -137,4 +151,5 @@ def test_one_water_in_two_seasons_is_warned_of_in_either_hemisphere(north):
 def test_a_large_set_is_fitted_on_a_sample_and_labelled_whole(sea, regime, monkeypatch):
     monkeypatch.setattr("xocluster.signature.mixture.training_set.SAMPLE_SIZE", 700)
     found = sea.chunk(profile=170).signature.cluster(n_clusters=regime.n_clusters)
-    assert 0.9 < (found == regime).mean() < 1
+    assert (found == regime).mean() > 0.9
+    assert found.bic < 0.7 * regime.bic

@@ -13,7 +13,7 @@ from xocluster.parallel import collected, is_lazy, run_tasks
 from xocluster.results import NOT_ANALYSED, as_array, make_labels
 from xocluster.signature import features
 from xocluster.signature.features import HEAD, VERDICT, find_columns
-from xocluster.signature.mixture.model import SCORES, Model, fit_model
+from xocluster.signature.mixture.model import SHARED_ATTRS, Model, fit_model
 from xocluster.signature.mixture.training_set import UsableFeatures
 
 # A method of `Model`, which gives a value or a row for each of its rows.
@@ -82,7 +82,7 @@ class Classifier(NamedTuple):
         """The profiles' regimes, on the caller's dimensions."""
         columns, model = self
         attrs = {"long_name": "profile regime", "n_clusters": model.n_clusters}
-        attrs |= {key: model.scores[key] for key in SCORES if key in model.scores}
+        attrs |= {key: model.scores[key] for key in SHARED_ATTRS if key in model.scores}
         attrs |= model.provenance(names=columns.source.names)
         attrs |= model.refits.as_attrs(model.scaling) if model.refits else {}
         values = columns.on_samples(regimes, NOT_ANALYSED)

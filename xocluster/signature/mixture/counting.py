@@ -18,10 +18,9 @@ from xocluster.signature.mixture.gaussians import (
 )
 from xocluster.signature.mixture.search import ROUGH_ROWS, Search
 from xocluster.signature.mixture.training_set import LEAST_PER_CLUSTER
-from xocluster.signature.options import COUNTS, Covariance, Options
+from xocluster.signature.options import COUNTS, Covariance
 
 SPARE_GAUSSIANS = 2  # that merging starts with, beyond the most regimes
-RIDGE = Options.regularization
 # A gap is the distance between two Gaussians' means, over the sum of their spreads.
 EVEN_GAP = 3**0.5  # that of an even spread's halves; a Gaussian's halves have 1.3
 CLEAR_GAP = 2.5  # at which under one profile in a hundred is in doubt
@@ -49,7 +48,7 @@ class Water(NamedTuple):
                 f"Only {len(search.rows)} of the profiles differ, too few for {most} "
                 "regimes. Lower n_clusters."
             )
-        rows = search.rows[:ROUGH_ROWS]
+        rows, ridge = search.rows[:ROUGH_ROWS], search.ridge
         alike = np.ones(len(rows))
         top = min(
             max(most, COUNTS[-1]) + SPARE_GAUSSIANS, len(rows) // LEAST_PER_CLUSTER
@@ -57,11 +56,11 @@ class Water(NamedTuple):
         mixture = search.compact(max(top, most), 1)[0]
         mixtures, pairs = {}, {}
         for count in range(len(mixture.means), 0, -1):
-            mixtures[count] = converged(rows, alike, mixture, RIDGE, ROUGH)[0]
+            mixtures[count] = converged(rows, alike, mixture, ridge, ROUGH)[0]
             if count > 1:
-                pairs[count] = Pairs.of(mixtures[count], len(rows))
+                pairs[count] = Pairs.of(mixtures[count], len(rows), ridge)
                 shares = mixtures[count].posteriors(rows)[0]
-                mixture = gaussians_of(rows, pairs[count].merged(shares), RIDGE)
+                mixture = gaussians_of(rows, pairs[count].merged(shares), ridge)
         differ = [n for n in pairs if pairs[n].differ]
         n_clear = max((n for n in differ if pairs[n].gaps.min() > CLEAR_GAP), default=1)
         if any(pairs[n].gains.min() > CONTINUUM_GAIN for n in differ if n > n_clear):
@@ -77,18 +76,24 @@ class Water(NamedTuple):
         if len(counts) == 1:
             return counts[0]
         if self.n_distinct is None:
-            jobs = [(count, COUNTING_RESTARTS) for count in (1, *counts)]
-            total, *misfits = (
-                fit[1] for fit in run_tasks(Search.compact, jobs, search)
-            )
-            costs = np.array(misfits) / total + LEAST_EXPLAINED * np.array(counts)
-            return counts[costs.argmin()]
+            return _count_in_continuum(search, counts)
         if self.n_distinct > counts[-1]:
             warn(
                 f"The profiles hold {self.n_distinct} or more distinct waters, but at "
                 f"most {counts[-1]} regimes were tried. List more in n_clusters."
             )
         return max((n for n in counts if n <= self.n_distinct), default=counts[0])
+
+
+def _count_in_continuum(search: Search, counts: list[int]) -> int:
+    jobs = [(count, COUNTING_RESTARTS) for count in (1, *counts)]
+    (_, total), *fits = run_tasks(Search.compact, jobs, search)
+    costs = []
+    for count, (mixture, misfit) in zip(counts, fits, strict=True):
+        sizes = np.bincount(mixture.rounded().labels(search.rows), minlength=count)
+        has_scrap = sizes.min() < LEAST_PER_CLUSTER
+        costs.append((has_scrap, misfit / total + LEAST_EXPLAINED * count))
+    return counts[costs.index(min(costs))]
 
 
 class Pairs(NamedTuple):
@@ -100,7 +105,7 @@ class Pairs(NamedTuple):
     gaps: np.ndarray
 
     @classmethod
-    def of(cls, mixture: Mixture, n_rows: int) -> Self:
+    def of(cls, mixture: Mixture, n_rows: int, ridge: float) -> Self:
         """For a mixture that was fitted to `n_rows`."""
         sizes, covariances = mixture.weights * n_rows, mixture.covariances
         a, b = np.triu_indices(len(sizes), 1)
@@ -112,7 +117,7 @@ class Pairs(NamedTuple):
         gains = (np.log(variances).sum(axis=1) - p * logs[a] - q * logs[b]) / 2
         gains += p * np.log(p) + q * np.log(q)
         # This is BIC's charge, for only those directions in which the pair varies.
-        width = (1 - RIDGE / variances).sum(axis=1)
+        width = (1 - ridge / variances).sum(axis=1)
         charges = (1 + width) * (2 + width) / 4 * np.log(1 + both) / both
         # The gap is measured along Fisher's discriminant.
         axes = np.linalg.solve(covariances[a] + covariances[b], apart[..., None])[

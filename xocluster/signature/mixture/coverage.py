@@ -18,6 +18,7 @@ from xocluster.geometry import (
 )
 
 BOX_DEGREES = 10  # the side of the boxes that stand in for unknown platforms
+LEAST_PLATFORMS = 3  # since a refit leaves out a third of them
 LEAST_BOXES = 4  # With fewer, holding some out says little.
 N_PERIODS = 10  # that stand in for platforms, if there are too few boxes
 
@@ -25,6 +26,7 @@ N_PERIODS = 10  # that stand in for platforms, if there are too few boxes
 # With half or twice as much, halves of the floats agree a little less.
 NEIGHBOURHOOD = 0.07
 LEAST_NEIGHBOURHOOD = 25_000 / EARTH_RADIUS  # radians: an eddy, or a station's scatter
+MOST_WEIGHT = 5.0  # times the median, so that a few stray fixes cannot rule a fit
 
 LATE_WINTER = (0, 1, 2)  # months from 0, in the north
 LEAST_PAIRS = 30  # of profiles from one place in both seasons, to judge by
@@ -36,7 +38,8 @@ def platforms_of(columns: Columns, names: Names | None) -> tuple[np.ndarray, str
 
     Profiles from one float depend on one another, and so are left out together.
     """
-    if platforms := columns.platforms(names):
+    platforms = columns.platforms(names)
+    if platforms and platforms[0].max() + 1 >= LEAST_PLATFORMS:
         return platforms
     latitude, longitude = _stamp(columns, "latitude"), _stamp(columns, "longitude")
     box = latitude // BOX_DEGREES * 360 + longitude % 360 // BOX_DEGREES
@@ -101,15 +104,16 @@ class Coverage:
         months = months_of(columns)
         self.months = None if months is None else months[positions]
         areas = areas_of(columns) if by_area else None
-        # What each profile counts for in a share: its cell's area, or 1.
-        self.sizes = (
+        # What each profile counts for in a share; 1 unless it is a cell.
+        self.cell_areas = (
             np.ones(len(positions))
             if areas is None
             else np.nan_to_num(areas[positions])
         )
         self.are_scattered = by_area and areas is None
         known = self.vectors[~np.isnan(self.vectors).any(axis=1)]
-        radius = np.sqrt(known.var(axis=0).sum()) if len(known) else 0
+        apart = np.linalg.norm(known - known.sum(axis=0) / max(len(known), 1), axis=1)
+        radius = np.median(apart) if len(known) else 0
         self.reach = max(NEIGHBOURHOOD * radius, LEAST_NEIGHBOURHOOD)
 
     def weights(self, kept: np.ndarray) -> np.ndarray:
@@ -117,14 +121,14 @@ class Coverage:
 
         Floats crowd in some seas, and would otherwise draw the regimes to them.
         """
-        areas = self.sizes[kept]
+        areas = self.cell_areas[kept]
         if self.are_scattered:
             bins, nearness = self._bins
             is_placed = bins[kept] >= 0
             own = bins[kept][is_placed]
             shared = 1 / (nearness @ np.bincount(own, minlength=nearness.shape[0]))[own]
             areas = np.full(len(is_placed), np.median(shared) if len(own) else 1.0)
-            areas[is_placed] = shared
+            areas[is_placed] = shared.clip(None, MOST_WEIGHT * areas[0])
         return areas / areas.mean()
 
     @cached_property

@@ -23,7 +23,7 @@ from xocluster.signature.mixture.gaussians import Mixture
 from xocluster.signature.mixture.known_water import KnownWater
 from xocluster.signature.mixture.refits import Refits
 from xocluster.signature.mixture.scaling import Scaling
-from xocluster.signature.mixture.search import N_ROUNDS, Search, dividing, refit
+from xocluster.signature.mixture.search import N_ROUNDS, Search, labelling, refit
 from xocluster.signature.mixture.training_set import (
     LEAST_PER_CLUSTER,
     TrainingSet,
@@ -65,7 +65,7 @@ FORMAT_4 = FORMAT_3 | {
     ),
 }
 # Labels repeat these attrs of their model.
-SCORES = ("bic", "log_likelihood", "stability", "resampled_by", "water")
+SHARED_ATTRS = ("bic", "log_likelihood", "stability", "resampled_by", "water")
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Model:
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """Each row's regime, or −1, from the mixture's coordinates."""
-        labels = dividing(self.mixture, self.options.covariance).labels(rows)
+        labels = labelling(self.mixture, self.options.covariance).labels(rows)
         is_known = self.known_water.includes(
             labels,
             self.log_likelihood(rows),
@@ -111,7 +111,7 @@ class Model:
 
     def probability(self, rows: np.ndarray) -> np.ndarray:
         """On (row, regime); 0 for water that is in none."""
-        shares = dividing(self.mixture, self.options.covariance).posteriors(rows)[0]
+        shares = labelling(self.mixture, self.options.covariance).posteriors(rows)[0]
         return (shares * (self.labels(rows) >= 0)).T
 
     def robustness(self, rows: np.ndarray) -> np.ndarray:
@@ -164,7 +164,7 @@ class Model:
             KnownWater(*bounds) if bounds else KnownWater.of_mixture(mixture),
             Refits(*refits) if refits else None,
             parameters.get("names", {}),
-            {key: model.attrs[key] for key in SCORES if key in model.attrs},
+            {key: model.attrs[key] for key in SHARED_ATTRS if key in model.attrs},
         )
 
 
@@ -185,25 +185,22 @@ class Fit(NamedTuple):
     scores: dict[str, Any]
 
 
-def fit_regimes(
-    training: TrainingSet, search: Search, water: Water, count: int, n_profiles: int
-) -> Fit:
-    """Find and score `count` regimes, in a sample that stands for `n_profiles`."""
+def fit_regimes(training: TrainingSet, search: Search, water: Water, count: int) -> Fit:
+    """Find and score `count` regimes."""
     covariance = training.options.covariance or water.covariance(count)
     mixture = best_mixture(search, water, count, covariance, training.options.restarts)
     refits, kept, held_out = zip(
         *refit(search, training, mixture, covariance), strict=True
     )
     likelihoods = mixture.posteriors(training.rows)[1]
-    likelihood = n_profiles * float(np.average(likelihoods, weights=training.weights))
+    likelihood = float(likelihoods @ training.weights)
     scores = {
-        "bic": mixture.bic(likelihood, n_profiles),
+        "bic": mixture.bic(likelihood, len(likelihoods)),
         "log_likelihood": likelihood,
         "held_out_log_likelihood": float(np.sum(held_out)) / N_ROUNDS,
         "stability": float(np.mean(kept)),
         "resampled_by": training.coverage.resampled_by,
         "water": "continuum" if water.n_distinct is None else "distinct",
-        "n_profiles": n_profiles,
     }
     return Fit(covariance, mixture, list(refits), scores)
 
@@ -217,7 +214,7 @@ def fit_model(usable: UsableFeatures, names: Names | None) -> Model:
     search = Search.of(training)
     water = Water.of(search, counts[-1])
     count = water.best_count(search, counts)
-    fit = fit_regimes(training, search, water, count, len(usable.positions))
+    fit = fit_regimes(training, search, water, count)
     options = replace(options, n_clusters=count, covariance=fit.covariance)
 
     decoder = learn_decoder(training.moments, options)
@@ -226,11 +223,12 @@ def fit_model(usable: UsableFeatures, names: Names | None) -> Model:
     warmth = centroids[:, ranked_by] @ np.gradient(options.pressures)
     warm_first = np.argsort(-warmth, kind="stable")
     mixture = fit.mixture.taken(warm_first)
-    own = dividing(mixture, fit.covariance)
+    own = labelling(mixture, fit.covariance)
     refits = Refits.of([own, *(other.taken(warm_first) for other in fit.refits)])
 
     labels = own.labels(rows)
     training.coverage.warn_of_seasons(labels)
     known = KnownWater.of_fit(rows, labels, _ends(rows, scaling, options), mixture)
     used = usable.columns.source.names
-    return Model(options, scaling, mixture, decoder, known, refits, used, fit.scores)
+    scores = fit.scores | {"n_profiles": len(usable.positions)}
+    return Model(options, scaling, mixture, decoder, known, refits, used, scores)

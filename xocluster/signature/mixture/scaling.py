@@ -36,8 +36,10 @@ class Scaling(NamedTuple):
         return coordinates @ self.projection.T * self.scale + self.mean
 
 
-def tame(features: np.ndarray, platforms: np.ndarray, options: Options) -> np.ndarray:
-    """Which rows have no wild feature. A few that do would set the scale for all."""
+def is_wild(
+    features: np.ndarray, platforms: np.ndarray, options: Options
+) -> np.ndarray:
+    """Which rows lie far beyond the others, and so would set the scale for all."""
     order = np.argsort(platforms, kind="stable")
     starts = np.unique(platforms[order], return_index=True)[1]
     ends = []
@@ -49,7 +51,7 @@ def tame(features: np.ndarray, platforms: np.ndarray, options: Options) -> np.nd
     reach = WILD_SPANS * np.where(
         is_varying(high - low, high, options), high - low, np.inf
     )
-    return ((features >= low - reach) & (features <= high + reach)).all(axis=1)
+    return ((features < low - reach) | (features > high + reach)).any(axis=1)
 
 
 def is_varying(spread: np.ndarray, size: np.ndarray, options: Options) -> np.ndarray:

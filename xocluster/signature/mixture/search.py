@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from xocluster.parallel import run_tasks
+from xocluster.signature.mixture.coverage import LEAST_PLATFORMS
 from xocluster.signature.mixture.gaussians import (
     ROUGH,
     Mixture,
@@ -101,7 +102,7 @@ class Refit(NamedTuple):
     held_out_likelihood: float  # the other floats' part of the mean of all
 
 
-def dividing(mixture: Mixture, covariance: str | None) -> Mixture:
+def labelling(mixture: Mixture, covariance: str | None) -> Mixture:
     """The mixture that labels profiles, from that of the regimes' own Gaussians."""
     return mixture.rounded() if covariance == "round" else mixture
 
@@ -109,18 +110,20 @@ def dividing(mixture: Mixture, covariance: str | None) -> Mixture:
 def refit(
     search: Search, training: TrainingSet, mixture: Mixture, covariance: str
 ) -> list[Refit]:
-    """Find the regimes of `mixture` afresh, many times, in two thirds of the floats."""
+    """Find the regimes of `mixture` again, many times, in two thirds of the floats."""
     random, coverage = np.random.default_rng(search.seed), training.coverage
-    units = (
-        coverage.platforms if coverage.platforms.max() else np.arange(len(search.rows))
-    )
+    units = coverage.platforms
+    if units.max() + 1 < LEAST_PLATFORMS:  # The others have no usable profiles.
+        units = np.arange(len(units))
     restarts = int(np.ceil(REFIT_EFFORT * training.options.restarts))
     jobs = [
         (kept, coverage.weights(kept), random.integers(2**32), restarts)
         for kept in thirds(units, N_ROUNDS, random)
     ]
-    labels = dividing(mixture, covariance).labels(search.rows)
-    return run_tasks(_refit, jobs, search, mixture, covariance, labels, coverage.sizes)
+    labels = labelling(mixture, covariance).labels(search.rows)
+    return run_tasks(
+        _refit, jobs, search, mixture, covariance, labels, coverage.cell_areas
+    )
 
 
 def _refit(
@@ -128,7 +131,7 @@ def _refit(
     whole: Mixture,
     covariance: str,
     labels: np.ndarray,
-    sizes: np.ndarray,
+    cell_areas: np.ndarray,
     kept: np.ndarray,
     weights: np.ndarray,
     seed: int,
@@ -141,13 +144,15 @@ def _refit(
         found = own.compact(count, restarts)[0]
     else:
         found = own.likeliest(whole, restarts)
-    mixture = dividing(found, covariance)
-    pairs = labels * count + mixture.labels(search.rows)
-    shared = np.bincount(pairs, sizes, count**2).reshape(count, count)
-    regimes, partners = linear_sum_assignment(shared, maximize=True)
+    mixture = labelling(found, covariance)
+    # Regimes are paired in the refit's own floats, since it knows no other water.
+    found_labels = mixture.labels(search.rows)
+    pairs = (labels * count + found_labels)[kept]
+    shared = np.bincount(pairs, cell_areas[kept], count**2).reshape(count, count)
+    partners = linear_sum_assignment(shared, maximize=True)[1]
     held_out = found.posteriors(search.rows[~kept])[1] * search.weights[~kept]
     return Refit(
         mixture.taken(partners),
-        shared[regimes, partners].sum() / shared.sum(),
+        cell_areas[partners[labels] == found_labels].sum() / cell_areas.sum(),
         held_out.sum() / search.weights.sum(),
     )

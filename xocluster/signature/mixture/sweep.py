@@ -34,7 +34,7 @@ def sweep(
         search = Search.of(training)
         water = Water.of(search, counts.values[-1])
         fits = (
-            fit_regimes(training, search, water, count, len(usable.positions))
+            fit_regimes(training, search, water, count)
             for count in counted(counts.values, len(counts.values))
         )
         scores.append([[fit.scores[name] for name in SCORES] for fit in fits])

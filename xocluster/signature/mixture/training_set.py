@@ -14,9 +14,9 @@ from xocluster.geometry import Columns
 from xocluster.parallel import is_lazy, on_cluster, run_tasks, spread_sample
 from xocluster.signature import features
 from xocluster.signature.features import EXTENT, HEAD, VERDICT, VERDICTS, with_range
-from xocluster.signature.mixture.coverage import Coverage, places_of
+from xocluster.signature.mixture.coverage import Coverage, places_of, platforms_of
 from xocluster.signature.mixture.gaussians import Moments, moments_of
-from xocluster.signature.mixture.scaling import Scaling, scaling_of, tame
+from xocluster.signature.mixture.scaling import Scaling, is_wild, scaling_of
 from xocluster.signature.options import Basis, Options
 
 LEAST_PER_CLUSTER = 5  # profiles
@@ -55,8 +55,8 @@ class UsableFeatures:
         columns, options = self.columns, replace(self.options, order=order)
         values, positions = self._sample()
         own = slice(len(options.terms()))
-        platforms = Coverage(columns, positions, names, by_area=False).platforms
-        kept = tame(values[:, own], platforms, options)
+        platforms = platforms_of(columns, names)[0][positions]
+        kept = ~is_wild(values[:, own], platforms, options)
         values = values[kept]
         coverage = Coverage(columns, positions[kept], names, options.by_area)
         weights = coverage.weights(np.ones(len(values), dtype=bool))
