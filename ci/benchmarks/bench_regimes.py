@@ -78,7 +78,7 @@ def renumbered(labels, like):
     both, n = (labels >= 0) & (like >= 0), max(labels.max(), like.max()) + 1
     table = np.bincount(labels[both] * n + like[both], minlength=n * n).reshape(n, n)
     numbers = linear_sum_assignment(table, maximize=True)[1]
-    return np.where(labels >= 0, numbers[labels], labels), numbers
+    return np.where(labels >= 0, numbers[labels.clip(0)], labels), numbers
 
 
 def agreement(a, b, among=True):

@@ -200,7 +200,8 @@ def test_water_beyond_the_fits_at_the_bottom_is_unknown_however_likely():
 def test_a_regime_of_one_float_is_not_stable():
     ds = plain_regimes(3, 600, 1)
     ds["platform"] = ds.truth.where(ds.truth == 0, 1 + np.arange(600) % 20)
-    regime = ds.signature.cluster(restarts=1)
+    with pytest.warns(xoc.DataWarning, match="comes from one float"):
+        regime = ds.signature.cluster(restarts=1)
     stability = ds.signature.summary(regime).stability.values
     is_lone = np.arange(3) == np.median(regime[ds.truth == 0])
     assert (stability[is_lone] < 0.95).all()

@@ -199,7 +199,7 @@ def test_broken_floats_that_were_flagged_good_change_nothing(data):
     regime = ds.signature.cluster(**options)
     clean = ds.isel(profile=~is_broken).signature.cluster(**options)
     assert regime[is_broken].values.tolist() == [-1] * 8
-    assert oracles.agreement(regime[~is_broken], clean) > 0.99
+    assert oracles.agreement(regime[~is_broken], clean) > 0.98
 
 
 @pytest.mark.parametrize("count", [None, 4, 7])

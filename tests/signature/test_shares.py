@@ -91,7 +91,7 @@ def test_a_further_variable_is_read_as_one_in_the_path_is(sea, regime):
     depths = (
         "profile",
         np.where(np.arange(1200) % 2, 99999, 40.0),
-        {"valid_max": 5000},
+        {"missing_value": 99999},
     )
     twice = xr.concat([sea, sea.assign(psal=sea.psal + 0.4)], "pres", "minimal")
     table = twice.assign(mld=depths).signature.summary(
@@ -135,3 +135,14 @@ def test_variables_that_have_no_percentiles_are_refused(
 ):
     with pytest.raises(xoc.InputError, match=message):
         sea.signature.summary(regime, variables=variables)
+
+
+def test_a_grids_percentiles_are_by_area():
+    axes = {"lat": np.arange(0.25, 90, 0.5), "lon": [0.0, 1], "pres": [0.0, 50]}
+    north = xr.DataArray(axes["lat"], dims="lat")
+    ds = xr.Dataset(coords=axes)
+    ds["temp"] = (north / 3).broadcast_like(ds)
+    ds["psal"] = 35 + 0 * ds.temp
+    table = ds.signature.summary(xr.zeros_like(ds.temp.isel(pres=0, drop=True), int))
+    expected = np.degrees(np.arcsin(np.divide(PERCENTILES, 100))) / 3
+    assert_allclose(table.temperature[0, :, 0], expected, atol=0.1)

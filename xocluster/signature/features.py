@@ -261,7 +261,8 @@ def report_rejected(
 
 def range_advice(options: Options, heads: np.ndarray) -> str:
     """A range that more of the profiles cover, if there is one."""
-    top, bottom = with_range(options, heads[..., EXTENT].astype(float)).span
+    extents = heads[..., EXTENT].astype(float)
+    top, bottom = with_range(replace(options, levels=None), extents).span
     if top <= options.span[0] and bottom >= options.span[1]:
         return ""
     return f"most cover pressure_range=({top:g}, {bottom:g})"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import xarray as xr
@@ -18,6 +18,7 @@ from xocluster.results import (
 )
 from xocluster.signature import features
 from xocluster.signature.features import HEAD, VERDICT
+from xocluster.signature.mixture.coverage import areas_of
 from xocluster.signature.mixture.refits import Refits
 from xocluster.signature.mixture.scaling import Scaling
 from xocluster.signature.options import METHOD, Basis, Options
@@ -38,6 +39,11 @@ class Regimes:
     def clusters(self) -> np.ndarray:
         """The numbers of the regimes that have any profiles."""
         return np.unique(self.labels.values[self.labels.values >= 0])
+
+    @cached_property
+    def areas(self) -> np.ndarray | None:
+        """Of each profile's cell, on a grid."""
+        return areas_of(self.columns)
 
     def features(self, basis: Basis) -> np.ndarray:
         """A row of features for each profile, up to order 2."""

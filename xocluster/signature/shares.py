@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xocluster.results import NOISE, described, with_limits
-from xocluster.signature.mixture.coverage import areas_of, months_of, platforms_of
+from xocluster.signature.mixture.coverage import months_of, platforms_of
 from xocluster.signature.regimes import Regimes
 from xocluster.stats import (
     CONFIDENCE,
@@ -75,7 +75,7 @@ def shares(
     places = np.empty(votes.shape, np.min_scalar_type(len(numbers)))
     for row, refit in zip(places, votes, strict=True):
         row[:] = pd.Index(numbers).get_indexer(refit) % (len(numbers) + 1)
-    weights, attrs = areas_of(columns), {"weighted_by": "area"}
+    weights, attrs = regimes.areas, {"weighted_by": "area"}
     platforms = np.full(len(labels), WHOLE_GRID)
     if weights is None:
         weights, attrs = np.ones(len(labels)), {"weighted_by": "number"}

@@ -152,7 +152,23 @@ def _percentiles(regimes: Regimes, values: np.ndarray, attrs: dict) -> xr.Variab
     """From values on (profile, level), of which any may be missing."""
     labels, clusters = regimes.labels.values.ravel(), regimes.clusters
     bands = np.empty((len(clusters), len(PERCENTILES), values.shape[1]))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        for place, cluster in enumerate(clusters):
-            bands[place] = np.nanpercentile(values[labels == cluster], PERCENTILES, 0)
+    for place, cluster in enumerate(clusters):
+        is_member = labels == cluster
+        if regimes.areas is None:
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                bands[place] = np.nanpercentile(values[is_member], PERCENTILES, 0)
+        else:
+            areas, levels = regimes.areas[is_member], values[is_member].T
+            bands[place] = np.transpose([_by_area(level, areas) for level in levels])
     return xr.Variable(("cluster", "percentile", "level"), bands, attrs)
+
+
+def _by_area(values: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The `PERCENTILES`, which are NumPy's if the `areas` are equal."""
+    is_known = ~np.isnan(values)
+    if not is_known.any():
+        return np.full(len(PERCENTILES), np.nan)
+    ranked = np.sort(values[is_known] + 1j * areas[is_known])  # by value, then by area
+    middles = ranked.imag.cumsum() - ranked.imag / 2
+    wanted = np.interp(PERCENTILES, [0, 100], middles[[0, -1]])
+    return np.interp(wanted, middles, ranked.real)

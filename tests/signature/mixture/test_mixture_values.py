@@ -220,7 +220,7 @@ def test_seeds_change_a_single_start_and_restarts_keep_the_best():
 
     def likelihoods(restarts):
         options = {
-            "n_clusters": 5,
+            "n_clusters": 8,
             "order": 2,
             "restarts": restarts,
             "covariance": "full",

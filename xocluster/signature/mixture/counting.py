@@ -1,7 +1,9 @@
 """What kind of water the profiles hold, and how many regimes it has.
 
 Distinct waters are separate clouds, each of which one Gaussian fits, and their number
-is plain. A continuum has no number, and is cut for as long as that pays.
+is plain. A continuum shows by Gaussians that touch and yet differ greatly, or by
+neighbours that are alike within one Gaussian. It has no number, and is cut for as long
+as that pays.
 """
 
 from typing import NamedTuple, Self
@@ -10,6 +12,7 @@ import numpy as np
 
 from xocluster.errors import InputError, warn
 from xocluster.parallel import run_tasks
+from xocluster.signature.mixture.coverage import Coverage
 from xocluster.signature.mixture.gaussians import (
     ROUGH,
     Mixture,
@@ -24,9 +27,15 @@ SPARE_GAUSSIANS = 2  # that merging starts with, beyond the most regimes
 # A gap is the distance between two Gaussians' means, over the sum of their spreads.
 EVEN_GAP = 3**0.5  # that of an even spread's halves; a Gaussian's halves have 1.3
 CLEAR_GAP = 2.5  # at which under one profile in a hundred is in doubt
+WIDE_GAP = 4.5  # which a few dozen profiles of one sea do not show by chance
 # Gaussians that overlap gain little log-likelihood for each member by being two. The
 # parts of a real sea gain more than this, since it curves.
 CONTINUUM_GAIN = 0.75
+# Within a real sea's clouds, neighbouring profiles correlate by more than this, beyond
+# chance. And many Gaussians gain more than this for each profile, over a few; on an
+# even gradient they gain about 2.5.
+NEIGHBOURS_ALIKE = 0.1
+STRUCTURE_GAIN = 4.0
 # A cloud's tail can pass for a water. So one needs either of these, to be counted.
 LEAST_SHARE = 0.02
 ENOUGH_PROFILES = 15
@@ -41,7 +50,7 @@ class Water(NamedTuple):
     n_distinct: int | None
 
     @classmethod
-    def of(cls, search: Search, most: int) -> Self:
+    def of(cls, search: Search, coverage: Coverage, most: int) -> Self:
         """Fit more than `most` Gaussians, and merge them two at a time."""
         if len(search.rows) < most:
             raise InputError(
@@ -54,18 +63,25 @@ class Water(NamedTuple):
             max(most, COUNTS[-1]) + SPARE_GAUSSIANS, len(rows) // LEAST_PER_CLUSTER
         )
         mixture = search.compact(max(top, most), 1)[0]
-        mixtures, pairs = {}, {}
+        mixtures, likelihoods, pairs = {}, {}, {}
         for count in range(len(mixture.means), 0, -1):
-            mixtures[count] = converged(rows, alike, mixture, ridge, ROUGH)[0]
+            mixtures[count], likelihoods[count] = converged(
+                rows, alike, mixture, ridge, ROUGH
+            )
             if count > 1:
                 pairs[count] = Pairs.of(mixtures[count], len(rows), ridge)
                 shares = mixtures[count].posteriors(rows)[0]
                 mixture = gaussians_of(rows, pairs[count].merged(shares), ridge)
         differ = [n for n in pairs if pairs[n].differ]
-        n_clear = max((n for n in differ if pairs[n].gaps.min() > CLEAR_GAP), default=1)
-        if any(pairs[n].gains.min() > CONTINUUM_GAIN for n in differ if n > n_clear):
-            return cls(mixtures, None)
-        return cls(mixtures, max(differ, default=1))
+        n_distinct, n_clear, n_wide = (
+            max((n for n in differ if pairs[n].gaps.min() > gap), default=1)
+            for gap in (EVEN_GAP, CLEAR_GAP, WIDE_GAP)
+        )
+        touching = (pairs[n] for n in differ if n > n_clear)
+        is_curved = any(pair.gains.min() > CONTINUUM_GAIN for pair in touching)
+        has_more = max(likelihoods.values()) - likelihoods[n_wide] > STRUCTURE_GAIN
+        is_graded = has_more and _are_alike(rows, mixtures[n_distinct], coverage)
+        return cls(mixtures, None if is_curved or is_graded else n_distinct)
 
     def covariance(self, count: int) -> Covariance:
         """Round, if `count` regimes must cut a cloud somewhere."""
@@ -83,6 +99,13 @@ class Water(NamedTuple):
                 f"most {counts[-1]} regimes were tried. List more in n_clusters."
             )
         return max((n for n in counts if n <= self.n_distinct), default=counts[0])
+
+
+def _are_alike(rows: np.ndarray, mixture: Mixture, coverage: Coverage) -> bool:
+    """Whether neighbours stray from their regimes' centres in the same way."""
+    strays = rows - mixture.means[mixture.labels(rows)]
+    shared = np.sum(strays * strays[coverage.neighbours(len(rows))])
+    return shared > (NEIGHBOURS_ALIKE + len(rows) ** -0.5) * np.sum(strays**2)
 
 
 def _count_in_continuum(search: Search, counts: list[int]) -> int:

@@ -26,11 +26,14 @@ N_PERIODS = 10  # that stand in for platforms, if there are too few boxes
 # With half or twice as much, halves of the floats agree a little less.
 NEIGHBOURHOOD = 0.07
 LEAST_NEIGHBOURHOOD = 25_000 / EARTH_RADIUS  # radians: an eddy, or a station's scatter
-MOST_WEIGHT = 5.0  # times the median, so that a few stray fixes cannot rule a fit
+LONELIEST = 0.05  # this share weighs no more than the next, since fixes can be wrong
 
 LATE_WINTER = (0, 1, 2)  # months from 0, in the north
-LEAST_PAIRS = 30  # of profiles from one place in both seasons, to judge by
+SEASONAL_LAYER = 100  # dbar; a range that starts below this has no seasons to avoid
+LEAST_TURNED = 10  # places that were seen in both seasons, and changed one way
 SEASONAL_SHARE = 0.1  # of those places, that a regime must gain or lose to be told of
+LONE_SHARE = 0.9  # of a regime, that one float must have to be told of
+MANY_FLOATS = 10  # With fewer, it is no surprise that a float has a regime to itself.
 
 
 def platforms_of(columns: Columns, names: Names | None) -> tuple[np.ndarray, str]:
@@ -101,6 +104,8 @@ class Coverage:
         platforms, self.resampled_by = platforms_of(columns, names)
         self.platforms = pd.factorize(platforms[positions])[0]
         self.vectors = unit_vectors(*places_of(columns)[:, positions])
+        self.are_floats = self.resampled_by in columns.ds.variables
+        self.turns = pd.factorize(_stamp(columns, "time")[positions], sort=True)[0]
         months = months_of(columns)
         self.months = None if months is None else months[positions]
         areas = areas_of(columns) if by_area else None
@@ -128,7 +133,8 @@ class Coverage:
             own = bins[kept][is_placed]
             shared = 1 / (nearness @ np.bincount(own, minlength=nearness.shape[0]))[own]
             areas = np.full(len(is_placed), np.median(shared) if len(own) else 1.0)
-            areas[is_placed] = shared.clip(None, MOST_WEIGHT * areas[0])
+            areas[is_placed] = shared
+            areas = areas.clip(None, np.quantile(areas, 1 - LONELIEST))
         return areas / areas.mean()
 
     @cached_property
@@ -146,19 +152,41 @@ class Coverage:
         nearness.data = np.exp(-(nearness.data**2) / 2)
         return bins, nearness
 
-    def warn_of_seasons(self, labels: np.ndarray) -> None:
+    def neighbours(self, n: int) -> np.ndarray:
+        """For each of the first `n` profiles, the nearest of them; in time, if tied."""
+        from scipy.spatial import KDTree
+
+        vectors, turns = np.nan_to_num(self.vectors[:n]), self.turns[:n]
+        # The profiles are shuffled, so their own order settles the last ties by chance.
+        in_turn = np.argsort(np.argsort(turns, kind="stable")) / len(turns)
+        points = np.column_stack([vectors, 1e-6 * in_turn])
+        return KDTree(points).query(points, [2])[1][:, 0]
+
+    def warn_of_lone_floats(self, labels: np.ndarray) -> None:
+        """Warn of regimes that one float makes up, since its sensor may be at fault."""
+        if not self.are_floats or self.platforms.max() + 1 < MANY_FLOATS:
+            return
+        counts = np.zeros((labels.max() + 1, self.platforms.max() + 1))
+        np.add.at(counts, (labels, self.platforms), 1)
+        if lone := np.flatnonzero(counts.max(1) > LONE_SHARE * counts.sum(1)).tolist():
+            warn(
+                f"Each of the regimes {lone} comes from one float. Check its sensors, "
+                "and drop it if they have drifted."
+            )
+
+    def warn_of_seasons(self, labels: np.ndarray, top: float) -> None:
         """Warn if the places of one regime in summer have another in winter."""
-        if self.months is None:
+        if self.months is None or top >= SEASONAL_LAYER:
             return
         months = (self.months + 6 * (self.vectors[:, 2] < 0)) % 12
-        is_used = (self.months >= 0) & (labels >= 0) & ~np.isnan(self.vectors).any(1)
+        is_used = (self.months >= 0) & ~np.isnan(self.vectors).any(1)
         in_winter = is_used & np.isin(months, LATE_WINTER)
         in_summer = is_used & np.isin(months - 6, LATE_WINTER)
         tree, rows = place_tree(self.vectors[in_winter])
         _, nearest = tree.query(
             self.vectors[in_summer], distance_upper_bound=2 * self.reach
         )
-        if np.count_nonzero(is_paired := nearest < len(rows)) < LEAST_PAIRS:
+        if not (is_paired := nearest < len(rows)).any():
             return
         pairs = np.zeros((labels.max() + 1,) * 2)
         seasons = (
@@ -170,7 +198,7 @@ class Coverage:
         turned = pairs - pairs.T
         lost = turned.sum(axis=1)
         lost *= lost > pairs.sum(axis=1) / 2
-        if lost.max() > SEASONAL_SHARE:
+        if lost.max() > max(SEASONAL_SHARE, LEAST_TURNED / np.count_nonzero(is_paired)):
             summer = lost.argmax()
             warn(
                 f"Regimes {summer} and {turned[summer].argmax()} look like one water "

@@ -212,7 +212,7 @@ def fit_model(usable: UsableFeatures, names: Names | None) -> Model:
     counts = [n for n in options.counts if LEAST_PER_CLUSTER * n <= len(rows)]
     counts = counts or options.counts[:1]
     search = Search.of(training)
-    water = Water.of(search, counts[-1])
+    water = Water.of(search, training.coverage, counts[-1])
     count = water.best_count(search, counts)
     fit = fit_regimes(training, search, water, count)
     options = replace(options, n_clusters=count, covariance=fit.covariance)
@@ -227,7 +227,8 @@ def fit_model(usable: UsableFeatures, names: Names | None) -> Model:
     refits = Refits.of([own, *(other.taken(warm_first) for other in fit.refits)])
 
     labels = own.labels(rows)
-    training.coverage.warn_of_seasons(labels)
+    training.coverage.warn_of_seasons(labels, options.span[0])
+    training.coverage.warn_of_lone_floats(labels)
     known = KnownWater.of_fit(rows, labels, _ends(rows, scaling, options), mixture)
     used = usable.columns.source.names
     scores = fit.scores | {"n_profiles": len(usable.positions)}

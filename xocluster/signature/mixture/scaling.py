@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from xocluster.errors import InputError
 from xocluster.signature.mixture.gaussians import Moments
@@ -17,9 +18,10 @@ KEPT_VARIANCE = 0.999  # the share that the leading principal components hold
 
 # A feature's usual range leaves out the lesser of these shares of the profiles at each
 # end; or up to the greater, if they are from no more than `LONE_PLATFORMS`.
-UNUSUAL = (0.01, 0.05)
+UNUSUAL = (0.02, 0.1)
 LONE_PLATFORMS = 2
-WILD_SPANS = 2.0  # of that range, beyond it; 12 standard deviations of a Gaussian
+WILD_SPANS = 2.5  # of that range, beyond it; 12 standard deviations of a Gaussian
+WILD_PLATFORM = 0.25  # With more of its profiles wild, the rest are not trusted either.
 
 
 class Scaling(NamedTuple):
@@ -40,18 +42,18 @@ def is_wild(
     features: np.ndarray, platforms: np.ndarray, options: Options
 ) -> np.ndarray:
     """Which rows lie far beyond the others, and so would set the scale for all."""
-    order = np.argsort(platforms, kind="stable")
-    starts = np.unique(platforms[order], return_index=True)[1]
-    ends = []
-    for signed in (-features[order], features[order]):
-        far, near = np.quantile(signed, 1 - np.array(UNUSUAL), axis=0)
-        greatest = np.sort(np.maximum.reduceat(signed, starts), axis=0)
-        ends.append(greatest[-LONE_PLATFORMS - 1 :][0].clip(near, far))
-    low, high = -ends[0], ends[1]
-    reach = WILD_SPANS * np.where(
-        is_varying(high - low, high, options), high - low, np.inf
+    by_platform, ends = pd.DataFrame(features).groupby(platforms), []
+    for sign, extremes in ((-1, by_platform.min()), (1, by_platform.max())):
+        far, near = np.quantile(sign * features, 1 - np.array(UNUSUAL), axis=0)
+        unshared = np.sort(sign * extremes.to_numpy(), axis=0)[-LONE_PLATFORMS - 1 :]
+        ends.append(sign * unshared[0].clip(near, far))
+    low, high = ends
+    reach = (
+        np.where(is_varying(high - low, high, options), high - low, np.inf) * WILD_SPANS
     )
-    return ((features < low - reach) | (features > high + reach)).any(axis=1)
+    is_beyond = ((features < low - reach) | (features > high + reach)).any(axis=1)
+    shares = pd.Series(is_beyond).groupby(platforms).transform("mean").to_numpy()
+    return is_beyond | (shares > WILD_PLATFORM)
 
 
 def is_varying(spread: np.ndarray, size: np.ndarray, options: Options) -> np.ndarray:

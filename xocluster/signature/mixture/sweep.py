@@ -32,7 +32,7 @@ def sweep(
     for order in orders.values:
         training = usable.training_set(order, names)
         search = Search.of(training)
-        water = Water.of(search, counts.values[-1])
+        water = Water.of(search, training.coverage, counts.values[-1])
         fits = (
             fit_regimes(training, search, water, count)
             for count in counted(counts.values, len(counts.values))
