@@ -62,3 +62,19 @@ def test_a_saved_forest_gives_the_fractions_saved_with_it(folder):
     assert ("fraction_lower" in found) == (model.attrs["xocluster_format"] > 1)
     for name in {"fraction_lower", "fraction_upper"} & set(found):
         np.testing.assert_allclose(found[name], saved[name], atol=1e-6)
+
+
+@folders_with("mixture")
+def test_a_saved_mixture_says_how_sure_it_is(folder):
+    model, saved = (
+        xr.load_dataset(folder / f"{name}.nc") for name in ("mixture", "regimes")
+    )
+    table = saved.signature.summary("regime")
+    if model.xocluster_format >= 4:
+        expected = saved.robustness
+        np.testing.assert_allclose(table.share_upper, saved.share_upper)
+    else:
+        best, n = saved.signature.probability(model).max("cluster"), model.n_clusters
+        expected = ((n * best - 1) / (n - 1)).clip(0)
+        assert "stability" not in table
+    np.testing.assert_allclose(saved.signature.robustness(model), expected)

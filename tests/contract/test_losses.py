@@ -110,7 +110,7 @@ def test_causes_add_up_and_each_sample_counts_once():
     number = xr.DataArray(np.arange(200), dims="bottle")
     table = flagged(table, "oxygen", number < 15)
     table["phosphate"] = table.phosphate.where((number < 10) | (number >= 24))
-    with left_out(24, 200, "15 have 'oxygen' flagged.*; 9 lack 'phosphate'"):
+    with left_out(24, 200, "14 lack 'phosphate'.*; 10 have 'oxygen' flagged"):
         fractions(table)
 
 

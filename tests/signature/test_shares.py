@@ -146,3 +146,9 @@ def test_a_grids_percentiles_are_by_area():
     table = ds.signature.summary(xr.zeros_like(ds.temp.isel(pres=0, drop=True), int))
     expected = np.degrees(np.arcsin(np.divide(PERCENTILES, 100))) / 3
     assert_allclose(table.temperature[0, :, 0], expected, atol=0.1)
+
+
+def test_labels_remember_which_variable_names_the_floats(sea, model):
+    ds = sea.rename(platform_number="hull")
+    regime = ds.signature.cluster(model=model, names={"platform": "hull"})
+    assert ds.signature.summary(regime).resampled_by == "hull"

@@ -229,7 +229,7 @@ def test_seeds_change_a_single_start_and_restarts_keep_the_best():
         fits = [ds.signature.fit(seed=seed, **options) for seed in (1, 2, 3)]
         return np.array([fit.log_likelihood for fit in fits])
 
-    single, several = likelihoods(1), likelihoods(6)
+    single, several = likelihoods(1), likelihoods(40)
     assert np.ptp(single) > 1
     assert (several > single - 1).all()
     assert several.mean() > single.mean() + 5

@@ -26,7 +26,9 @@ def fitted_regimes(usable: UsableFeatures, names: Names | None) -> xr.DataArray:
     found = run_tasks(_labels_of, ((block,) for block in usable.blocks), model)
     labels = np.full(tuple(sizes.values()), NOT_ANALYSED)
     labels.flat[usable.positions] = np.concatenate(found)
-    return Classifier(usable.columns, model).labels(xr.Variable(tuple(sizes), labels))
+    return Classifier(usable.columns, model, names).labels(
+        xr.Variable(tuple(sizes), labels)
+    )
 
 
 def _labels_of(model: Model, block: np.ndarray) -> np.ndarray:
@@ -50,12 +52,13 @@ class Classifier(NamedTuple):
 
     columns: Columns
     model: Model
+    names: Names | None
 
     @classmethod
     def of(cls, ds: xr.Dataset, saved: xr.Dataset, names: Names | None) -> Self:
         """Find the variables of a saved model's path in `ds`."""
         model = Model.from_dataset(saved)
-        return cls(find_columns(ds, model.options, names)[0], model)
+        return cls(find_columns(ds, model.options, names)[0], model, names)
 
     def regimes(self) -> xr.DataArray:
         """Each profile's most probable regime."""
@@ -80,10 +83,12 @@ class Classifier(NamedTuple):
 
     def labels(self, regimes: xr.Variable) -> xr.DataArray:
         """The profiles' regimes, on the caller's dimensions."""
-        columns, model = self
+        columns, model, _ = self
         attrs = {"long_name": "profile regime", "n_clusters": model.n_clusters}
         attrs |= {key: model.scores[key] for key in SHARED_ATTRS if key in model.scores}
-        attrs |= model.provenance(names=columns.source.names)
+        # `summary` resamples the floats, so it must know them by the same name.
+        floats = {k: v for k, v in (self.names or {}).items() if k == "platform"}
+        attrs |= model.provenance(names=columns.source.names | floats)
         attrs |= model.refits.as_attrs(model.scaling) if model.refits else {}
         values = columns.on_samples(regimes, NOT_ANALYSED)
         return make_labels(values, columns.ds, "regime", attrs)
@@ -93,7 +98,7 @@ class Classifier(NamedTuple):
 
     def _rows(self, judge: Judge, width: int) -> xr.Variable:
         """What `judge` gives. The same pass reports the profiles that are rejected."""
-        columns, model = self
+        columns, model, _ = self
         work = partial(_judged, judge, width, model, columns.on_levels)
         rows = columns.map(work, HEAD + width)
         heads = rows[{RESULT: slice(HEAD)}].astype(np.float32)
@@ -105,7 +110,7 @@ class Classifier(NamedTuple):
         return both.variables["values"]
 
     def _described(self, values: xr.Variable, name: str, title: str) -> xr.DataArray:
-        columns, model = self
+        columns, model, _ = self
         attrs = {"long_name": title, "units": "1"}
         attrs |= model.provenance(names=columns.source.names)
         return as_array(columns.ds, columns.on_samples(values, np.nan), name, attrs)
