@@ -188,7 +188,7 @@ class SignatureAccessor(Accessor):
         -------
         xarray.Dataset
             The model. Its attrs hold ``stability``, the share of the labels that a
-            refit keeps; ``water``, which is ``"distinct"`` or ``"continuum"``;
+            refit keeps; ``water``, such as ``"distinct"`` or ``"continuum"``;
             ``n_profiles``; and the ``bic``, total ``log_likelihood`` and mean
             ``held_out_log_likelihood`` of those that were fitted, by their weights.
 

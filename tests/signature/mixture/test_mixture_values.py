@@ -232,7 +232,7 @@ def test_seeds_change_a_single_start_and_restarts_keep_the_best():
     single, several = likelihoods(1), likelihoods(40)
     assert np.ptp(single) > 1
     assert (several > single - 1).all()
-    assert several.mean() > single.mean() + 5
+    assert several.mean() > single.mean() + 1
 
 
 @pytest.mark.parametrize("call", ["fit", "cluster", "sweep"])

@@ -71,7 +71,7 @@ def test_sure_labels_hold_with_fewer_floats_and_unsure_ones_do_not(sea, model, r
 
 @pytest.mark.parametrize("basis", ["signature", "levels"])
 @pytest.mark.parametrize(
-    "broken", [np.arange(5, 1200, 200), np.arange(40), np.arange(0, 1200, 60)], ids=len
+    "broken", [np.arange(5, 1200, 200), np.arange(40), np.arange(0, 1200, 25)], ids=len
 )
 def test_a_few_broken_profiles_or_two_whole_floats_take_no_regime(sea, basis, broken):
     spoilt = sea.copy(deep=True)
@@ -161,7 +161,8 @@ def test_a_large_set_is_fitted_on_a_sample_and_labelled_whole(sea, monkeypatch):
 def test_a_small_sea_of_one_float_is_left_out_whole(sea):
     ds = sea.assign(platform_number=sea.platform_number.clip(4))
     lone = ds.platform_number == 4
-    found = ds.assign(psal=ds.psal - 12 * lone).signature.cluster()
+    with pytest.warns(xoc.DataWarning, match="100 of 1,200 profiles are so unlike"):
+        found = ds.assign(psal=ds.psal - 12 * lone).signature.cluster()
     assert_array_equal(found[lone], -1)
     assert agreement(found[~lone], ds.isel(profile=~lone).signature.cluster()) > 0.99
 
@@ -183,3 +184,19 @@ def test_levels_that_many_profiles_miss_give_a_fit_and_a_warning(sea):
     short = sea.where((sea.pres < 600) | (sea.platform_number > 15))
     with pytest.warns(xoc.DataWarning, match="end above 900 dbar"):
         short.signature.fit(n_clusters=2, basis="levels", levels=[10, 200, 900])
+
+
+def test_a_rare_water_that_several_floats_met_has_its_own_regime():
+    ds = oracles.plain_regimes(1, 3000, 4).assign(
+        platform=("profile", np.arange(3000) // 10)
+    )
+    is_rare = ds.platform < 5
+    regime = ds.assign(psal=ds.psal + 4 * is_rare).signature.cluster()
+    assert regime.n_clusters == 2
+    assert (regime[is_rare] >= 0).all()
+    assert agreement(regime, is_rare.astype(int)) == 1
+
+
+def test_turning_the_globe_changes_no_regime(sea, regime):
+    turned = sea.assign_coords(longitude=sea.longitude + 37).signature.cluster()
+    assert (turned.values == regime.values).mean() > 0.99

@@ -39,6 +39,8 @@ STRUCTURE_GAIN = 4.0
 # A cloud's tail can pass for a water. So one needs either of these, to be counted.
 LEAST_SHARE = 0.02
 ENOUGH_PROFILES = 15
+LEAST_FLOATS = 3  # whose profiles it also needs, unless all the gaps are wide
+LEAST_TO_TELL = 100  # profiles; fewer may hide that their waters grade into each other
 LEAST_EXPLAINED = 0.03  # the share of a continuum's variance, for each further regime
 COUNTING_RESTARTS = 5  # for each number, so that close rivals are ranked rightly
 
@@ -72,7 +74,9 @@ class Water(NamedTuple):
                 pairs[count] = Pairs.of(mixtures[count], len(rows), ridge)
                 shares = mixtures[count].posteriors(rows)[0]
                 mixture = gaussians_of(rows, pairs[count].merged(shares), ridge)
-        differ = [n for n in pairs if pairs[n].differ]
+        # A float or two can stand a little apart by their sensors' offsets alone.
+        per_float = len(rows) / (coverage.platforms.max() + 1) * coverage.are_floats
+        differ = [n for n in pairs if pairs[n].differ(LEAST_FLOATS * per_float)]
         n_distinct, n_clear, n_wide = (
             max((n for n in differ if pairs[n].gaps.min() > gap), default=1)
             for gap in (EVEN_GAP, CLEAR_GAP, WIDE_GAP)
@@ -82,6 +86,12 @@ class Water(NamedTuple):
         has_more = max(likelihoods.values()) - likelihoods[n_wide] > STRUCTURE_GAIN
         is_graded = has_more and _are_alike(rows, mixtures[n_distinct], coverage)
         return cls(mixtures, None if is_curved or is_graded else n_distinct)
+
+    def kind(self, n_profiles: int) -> str:
+        """As a model's attrs say it."""
+        if self.n_distinct is None:
+            return "continuum"
+        return "distinct" if n_profiles >= LEAST_TO_TELL else "too few profiles to tell"
 
     def covariance(self, count: int) -> Covariance:
         """Round, if `count` regimes must cut a cloud somewhere."""
@@ -114,8 +124,8 @@ def _count_in_continuum(search: Search, counts: list[int]) -> int:
     costs = []
     for count, (mixture, misfit) in zip(counts, fits, strict=True):
         sizes = np.bincount(mixture.rounded().labels(search.rows), minlength=count)
-        has_scrap = sizes.min() < LEAST_PER_CLUSTER
-        costs.append((has_scrap, misfit / total + LEAST_EXPLAINED * count))
+        is_last_resort = count == 1 or sizes.min() < LEAST_PER_CLUSTER
+        costs.append((is_last_resort, misfit / total + LEAST_EXPLAINED * count))
     return counts[costs.index(min(costs))]
 
 
@@ -153,12 +163,12 @@ class Pairs(NamedTuple):
         gaps = (axes * apart).sum(axis=1) / (spreads + 1e-300)
         return cls(sizes, gains * both, gains - charges, gaps)
 
-    @property
-    def differ(self) -> bool:
+    def differ(self, least_unless_wide: float) -> bool:
         """Whether no two are merely the halves of one cloud."""
         least = np.clip(
             LEAST_SHARE * self.sizes.sum(), LEAST_PER_CLUSTER, ENOUGH_PROFILES
         )
+        least = max(least, least_unless_wide * (self.gaps.min() < WIDE_GAP))
         is_large = self.sizes.min() > least - 0.5
         return is_large and self.gaps.min() > EVEN_GAP and self.gains.min() > 0
 

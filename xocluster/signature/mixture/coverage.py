@@ -26,6 +26,7 @@ N_PERIODS = 10  # that stand in for platforms, if there are too few boxes
 # With half or twice as much, halves of the floats agree a little less.
 NEIGHBOURHOOD = 0.07
 LEAST_NEIGHBOURHOOD = 25_000 / EARTH_RADIUS  # radians: an eddy, or a station's scatter
+CUBES_PER_REACH = 2  # that profiles are gathered in, to spare comparing every two
 LONELIEST = 0.05  # this share weighs no more than the next, since fixes can be wrong
 
 LATE_WINTER = (0, 1, 2)  # months from 0, in the north
@@ -143,11 +144,14 @@ class Coverage:
         from scipy.spatial import KDTree
 
         is_placed = ~np.isnan(self.vectors).any(axis=1)
-        corners = np.rint(self.vectors[is_placed] / self.reach)
-        cubes, own = np.unique(corners, axis=0, return_inverse=True)
+        points = self.vectors[is_placed] / self.reach
+        corners = np.rint(points * CUBES_PER_REACH)
+        own = np.unique(corners, axis=0, return_inverse=True)[1].ravel()
         bins = np.full(len(is_placed), -1)
-        bins[is_placed] = own.ravel()
-        tree = KDTree(cubes)
+        bins[is_placed] = own
+        # A cube stands at its profiles' mean, so that its edges hardly matter.
+        sums = np.column_stack([np.bincount(own, axis) for axis in points.T])
+        tree = KDTree(sums / np.bincount(own)[:, None])
         nearness = tree.sparse_distance_matrix(tree, 3, output_type="coo_matrix")
         nearness.data = np.exp(-(nearness.data**2) / 2)
         return bins, nearness

@@ -200,7 +200,7 @@ def fit_regimes(training: TrainingSet, search: Search, water: Water, count: int)
         "held_out_log_likelihood": float(np.sum(held_out)) / N_ROUNDS,
         "stability": float(np.mean(kept)),
         "resampled_by": training.coverage.resampled_by,
-        "water": "continuum" if water.n_distinct is None else "distinct",
+        "water": water.kind(len(likelihoods)),
     }
     return Fit(covariance, mixture, list(refits), scores)
 

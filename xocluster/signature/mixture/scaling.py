@@ -16,11 +16,11 @@ LEAST_SIZE = 1e-3  # that a feature counts as, if all the path's variables are s
 DEPENDENT = 1e-12
 KEPT_VARIANCE = 0.999  # the share that the leading principal components hold
 
-# A feature's usual range leaves out the lesser of these shares of the profiles at each
-# end; or up to the greater, if they are from no more than `LONE_PLATFORMS`.
-UNUSUAL = (0.02, 0.1)
+# A value's usual range is that of the platforms' medians, less the `LONE_PLATFORMS` at
+# each end. But the share of the profiles beyond each end stays within `UNUSUAL`.
+UNUSUAL = (0.01, 0.1)
 LONE_PLATFORMS = 2
-WILD_SPANS = 2.5  # of that range, beyond it; 12 standard deviations of a Gaussian
+WILD_SPANS = 2.0  # of that range, beyond it; 6 to 12 standard deviations of a Gaussian
 WILD_PLATFORM = 0.25  # With more of its profiles wild, the rest are not trusted either.
 
 
@@ -38,20 +38,22 @@ class Scaling(NamedTuple):
         return coordinates @ self.projection.T * self.scale + self.mean
 
 
-def is_wild(
-    features: np.ndarray, platforms: np.ndarray, options: Options
-) -> np.ndarray:
-    """Which rows lie far beyond the others, and so would set the scale for all."""
-    by_platform, ends = pd.DataFrame(features).groupby(platforms), []
-    for sign, extremes in ((-1, by_platform.min()), (1, by_platform.max())):
-        far, near = np.quantile(sign * features, 1 - np.array(UNUSUAL), axis=0)
-        unshared = np.sort(sign * extremes.to_numpy(), axis=0)[-LONE_PLATFORMS - 1 :]
-        ends.append(sign * unshared[0].clip(near, far))
+def is_wild(levels: np.ndarray, platforms: np.ndarray, options: Options) -> np.ndarray:
+    """Which profiles lie far beyond the others, and so would set the scale for all.
+
+    They are judged on `levels`, since the powers in a signature give even sound water
+    long tails.
+    """
+    medians, ends = pd.DataFrame(levels).groupby(platforms).median().to_numpy(), []
+    for sign in (-1, 1):
+        far, near = np.quantile(sign * levels, 1 - np.array(UNUSUAL), axis=0)
+        outermost = np.sort(sign * medians, axis=0)[-LONE_PLATFORMS - 1 :]
+        ends.append(sign * outermost[0].clip(near, far))
     low, high = ends
     reach = (
         np.where(is_varying(high - low, high, options), high - low, np.inf) * WILD_SPANS
     )
-    is_beyond = ((features < low - reach) | (features > high + reach)).any(axis=1)
+    is_beyond = ((levels < low - reach) | (levels > high + reach)).any(axis=1)
     shares = pd.Series(is_beyond).groupby(platforms).transform("mean").to_numpy()
     return is_beyond | (shares > WILD_PLATFORM)
 

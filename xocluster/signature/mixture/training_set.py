@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xocluster.cf import Names
-from xocluster.errors import InputError
+from xocluster.errors import InputError, warn
 from xocluster.geometry import Columns
 from xocluster.parallel import is_lazy, on_cluster, run_tasks, spread_sample
 from xocluster.signature import features
@@ -22,6 +22,7 @@ from xocluster.signature.options import Basis, Options
 LEAST_PER_CLUSTER = 5  # profiles
 # More would sharpen no regime, since it is the floats that are few.
 SAMPLE_SIZE = 30_000  # profiles
+NOTABLE_WILD = 0.05  # the share of the profiles that may be left out without a warning
 ROWS_PER_CHUNK = 20_000
 PROFILES_PROBED = 20_000  # for a first guess at the range, if the input is lazy
 
@@ -56,7 +57,13 @@ class UsableFeatures:
         values, positions = self._sample()
         own = slice(len(options.terms()))
         platforms = platforms_of(columns, names)[0][positions]
-        kept = ~is_wild(values[:, own], platforms, options)
+        kept = ~is_wild(values[:, -len(options.terms("levels")) :], platforms, options)
+        if np.mean(~kept) > NOTABLE_WILD:
+            warn(
+                f"{np.sum(~kept):,} of {len(kept):,} profiles are so unlike the others "
+                "that the fit left them out. Look at those labelled -1: drop them if "
+                "they are broken, or fit them alone if they are another sea."
+            )
         values = values[kept]
         coverage = Coverage(columns, positions[kept], names, options.by_area)
         weights = coverage.weights(np.ones(len(values), dtype=bool))
