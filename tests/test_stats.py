@@ -43,14 +43,8 @@ def test_significant_means_that_the_limits_exclude_zero():
     assert estimate.is_significant.tolist() == [True, False, False, True, False, False]
 
 
-def test_thirds_leave_out_whole_units_and_give_the_variance_of_a_mean():
-    random = np.random.default_rng(0)
-    units = np.repeat(np.arange(60), 3)
-    values = random.normal(size=60)
-    masks = stats.thirds(units, 400, random)
-    assert (masks.reshape(400, 3, -1).sum(axis=1) == 2).all()
+def test_thirds_leave_out_each_whole_unit_once_in_a_round():
+    masks = stats.thirds(np.repeat(np.arange(60), 3), 4, np.random.default_rng(0))
+    assert (masks.reshape(4, 3, -1).sum(axis=1) == 2).all()
     assert (masks.reshape(-1, 60, 3).std(axis=-1) == 0).all()
-    apart = np.array([values[units][kept].mean() for kept in masks]) - values.mean()
-    variance, freedom = stats.variance_from_thirds(apart)
-    assert variance == pytest.approx(values.var(ddof=1) / 60, rel=0.1)
-    assert freedom == 800
+    assert len(np.unique(masks, axis=0)) == 12

@@ -93,8 +93,3 @@ def thirds(units: np.ndarray, n_rounds: int, random: np.random.Generator) -> np.
     """
     rounds = [random.permutation(units.max() + 1)[units] % 3 for _ in range(n_rounds)]
     return np.array([dealt != third for dealt in rounds for third in range(3)])
-
-
-def variance_from_thirds(apart: np.ndarray) -> tuple[np.ndarray, int]:
-    """An estimate's variance and its freedom, from how far the `thirds` move it."""
-    return 2 * np.mean(apart**2, axis=0), len(apart) * 2 // 3

@@ -153,6 +153,15 @@ def repeats(sets=HELD_OUT):
             )
 
 
+def counts_by_repetition(sets=HELD_OUT):
+    """Another rule: the greatest count at which refits keep nine labels in ten."""
+    warnings.simplefilter("ignore", xoc.DataWarning)
+    for name, load in sets.items():
+        ds = load()
+        scores = (ds.signature.sweep(seed=seed, **SPAN).stability for seed in range(5))
+        print(name, [int(s.n_clusters[s >= 0.9].max()) for s in scores], "by seed")
+
+
 def coherence(ds, regime):
     """Cohen's κ between each profile's regime and that of the nearest other float."""
     north, east = (ds[q] if q in ds else ds[q[:3]] for q in ("latitude", "longitude"))
@@ -221,4 +230,4 @@ def bases(sets=HELD_OUT):
             print(f"{name}, {way}:", np.mean(rows, axis=0).round(3), flush=True)
 
 
-COMPARISONS = [repeats, bases]
+COMPARISONS = [repeats, counts_by_repetition, bases]

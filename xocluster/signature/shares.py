@@ -14,7 +14,6 @@ from xocluster.stats import (
     Estimate,
     joint_margin,
     margin,
-    variance_from_thirds,
 )
 
 WHOLE_GRID = -9  # in place of a platform, since a grid leaves no water unsampled
@@ -41,7 +40,9 @@ class Census(NamedTuple):
         if len(self.votes):
             refitted = [np.bincount(row, self.weights, n_groups) for row in self.votes]
             apart = np.array([sums[:n_groups] for sums in refitted]) / total - share
-            parts.append(variance_from_thirds(apart))
+            # A jackknife would double this. But refits differ mostly by jumps, which
+            # do not scale so, and the limits of real floats were then 40% too wide.
+            parts.append((np.mean(apart**2, axis=0), len(apart) * 2 // 3))
         if self.platforms[0] != WHOLE_GRID:
             parts.append(self._sampling(share))
         limits = Estimate.within(share, joint_margin(parts))

@@ -61,12 +61,11 @@ class Water(NamedTuple):
             )
         rows, ridge = search.rows[:ROUGH_ROWS], search.ridge
         alike = np.ones(len(rows))
-        top = min(
-            max(most, COUNTS[-1]) + SPARE_GAUSSIANS, len(rows) // LEAST_PER_CLUSTER
-        )
-        mixture = search.compact(max(top, most), 1)[0]
+        top = max(most, COUNTS[-1]) + SPARE_GAUSSIANS
+        top = max(min(top, len(rows) // LEAST_PER_CLUSTER), most)
+        mixture = search.compact(top, 1)[0]
         mixtures, likelihoods, pairs = {}, {}, {}
-        for count in range(len(mixture.means), 0, -1):
+        for count in range(top, 0, -1):
             mixtures[count], likelihoods[count] = converged(
                 rows, alike, mixture, ridge, ROUGH
             )
@@ -153,9 +152,8 @@ class Pairs(NamedTuple):
         width = (1 - ridge / variances).sum(axis=1)
         charges = (1 + width) * (2 + width) / 4 * np.log(1 + both) / both
         # The gap is measured along Fisher's discriminant.
-        axes = np.linalg.solve(covariances[a] + covariances[b], apart[..., None])[
-            ..., 0
-        ]
+        pooled = covariances[a] + covariances[b]
+        axes = np.linalg.solve(pooled, apart[..., None])[..., 0]
         spreads = sum(
             np.sqrt(np.einsum("ni,nij,nj->n", axes, covariances[side], axes))
             for side in (a, b)
@@ -174,9 +172,8 @@ class Pairs(NamedTuple):
 
     def merged(self, shares: np.ndarray) -> np.ndarray:
         """The rows' `shares`, with the two Gaussians that differ least as one."""
-        kept, dropped = np.array(np.triu_indices(len(shares), 1))[
-            :, self.losses.argmin()
-        ]
+        pairs = np.transpose(np.triu_indices(len(shares), 1))
+        kept, dropped = pairs[self.losses.argmin()]
         shares[kept] += shares[dropped]
         return np.delete(shares, dropped, axis=0)
 

@@ -89,7 +89,7 @@ def areas_of(columns: Columns) -> np.ndarray | None:
     grid, on_samples = find_stacked_grid(
         Resolver(columns.ds, [], names, dims), measured
     )
-    return None if grid is None else _flat(columns, on_samples(grid.areas))
+    return None if grid is None else _flat(columns, on_samples(grid.areas).fillna(0))
 
 
 class Coverage:
@@ -106,16 +106,12 @@ class Coverage:
         self.platforms = pd.factorize(platforms[positions])[0]
         self.vectors = unit_vectors(*places_of(columns)[:, positions])
         self.are_floats = self.resampled_by in columns.ds.variables
-        self.turns = pd.factorize(_stamp(columns, "time")[positions], sort=True)[0]
+        self.time_ranks = pd.factorize(_stamp(columns, "time")[positions], sort=True)[0]
         months = months_of(columns)
         self.months = None if months is None else months[positions]
         areas = areas_of(columns) if by_area else None
         # What each profile counts for in a share; 1 unless it is a cell.
-        self.cell_areas = (
-            np.ones(len(positions))
-            if areas is None
-            else np.nan_to_num(areas[positions])
-        )
+        self.cell_areas = np.ones(len(positions)) if areas is None else areas[positions]
         self.are_scattered = by_area and areas is None
         known = self.vectors[~np.isnan(self.vectors).any(axis=1)]
         apart = np.linalg.norm(known - known.sum(axis=0) / max(len(known), 1), axis=1)
@@ -160,9 +156,9 @@ class Coverage:
         """For each of the first `n` profiles, the nearest of them; in time, if tied."""
         from scipy.spatial import KDTree
 
-        vectors, turns = np.nan_to_num(self.vectors[:n]), self.turns[:n]
+        vectors, ranks = np.nan_to_num(self.vectors[:n]), self.time_ranks[:n]
         # The profiles are shuffled, so their own order settles the last ties by chance.
-        in_turn = np.argsort(np.argsort(turns, kind="stable")) / len(turns)
+        in_turn = np.argsort(np.argsort(ranks, kind="stable")) / len(ranks)
         points = np.column_stack([vectors, 1e-6 * in_turn])
         return KDTree(points).query(points, [2])[1][:, 0]
 
