@@ -108,6 +108,19 @@ def sure_labels(ds, count):
     return is_sure[regime >= 0].mean(), 1 - np.mean(kept)
 
 
+def sure_in_other_floats(ds):
+    """The share of one half's sure labels that a fit to the other half moves."""
+    kept = []
+    for seed in range(4):
+        own = some(ds, seed, 0, 0.5).signature.fit(**SPAN)
+        other = some(ds, seed, 0.5, 1).signature.fit(n_clusters=own.n_clusters, **SPAN)
+        is_sure = ds.signature.robustness(own).values.ravel() > 0.95
+        kept.append(
+            agreement(*(ds.signature.cluster(model=m) for m in (own, other)), is_sure)
+        )
+    return 1 - np.mean(kept)
+
+
 def limits_cover(ds, count):
     """How often a half's limits hold the whole's share, and their mean half-width."""
     regime = ds.signature.cluster(n_clusters=count, **SPAN)
@@ -143,6 +156,7 @@ def repeats(sets=HELD_OUT):
             f"  in no regime: {np.mean(seeds[0] == -1) / np.mean(seeds[0] >= -1):.1%}"
         )
         print(f"  halves agree at 3-8: {agreed.round(2)}, mean {agreed.mean():.1%}")
+        print(f"  wholly other floats move {sure_in_other_floats(ds):.0%} of the sure")
         for count in (None, 4, 7):
             print(
                 "  n_clusters={}: {:.0%} are sure, and {:.1%} of those move;".format(
@@ -151,15 +165,6 @@ def repeats(sets=HELD_OUT):
                 "limits cover {:.0%}, at ±{:.1%}".format(*limits_cover(ds, count)),
                 flush=True,
             )
-
-
-def counts_by_repetition(sets=HELD_OUT):
-    """Another rule: the greatest count at which refits keep nine labels in ten."""
-    warnings.simplefilter("ignore", xoc.DataWarning)
-    for name, load in sets.items():
-        ds = load()
-        scores = (ds.signature.sweep(seed=seed, **SPAN).stability for seed in range(5))
-        print(name, [int(s.n_clusters[s >= 0.9].max()) for s in scores], "by seed")
 
 
 def coherence(ds, regime):
@@ -230,4 +235,4 @@ def bases(sets=HELD_OUT):
             print(f"{name}, {way}:", np.mean(rows, axis=0).round(3), flush=True)
 
 
-COMPARISONS = [repeats, counts_by_repetition, bases]
+COMPARISONS = [repeats, bases]

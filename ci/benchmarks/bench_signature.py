@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+import warnings
 from itertools import count, cycle
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from xocluster.signature.features import safe_for_esig
 from xocluster.signature.kernels.paths import signatures
 
 from bench_input import bare_read
+from bench_regimes import HELD_OUT
 from harness import measure, real, record, timed
 
 FLOATS = (1900857, 2902696, 5900865)
@@ -174,6 +176,19 @@ def gdac():
         record(label, whole, read, "20 times its time on every 20th file")
 
 
+def default_fit(name):
+    ds = HELD_OUT[name]().drop_vars("unit")
+    warnings.simplefilter("ignore", xoc.DataWarning)
+    ds.signature.fit(n_clusters=2, restarts=1)
+    return lambda: f"{ds.signature.fit().n_profiles:,} profiles"
+
+
+def fit():
+    """The default fit, with its count and its refits, on real profiles in memory."""
+    for name in HELD_OUT:
+        measure(name, default_fit, name)
+
+
 def counts():
     """How often the default finds the number of plain regimes."""
     sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
@@ -187,4 +202,4 @@ def counts():
     print(f"exact in {sum(right)} of {len(right)} sets")
 
 
-COMPARISONS = [counts, kernel, features, em, gdac]
+COMPARISONS = [counts, kernel, features, em, fit, gdac]
