@@ -11,11 +11,7 @@ from xocluster.cf import Names
 from xocluster.errors import InputError
 from xocluster.geometry import Columns
 from xocluster.parallel import require_memory
-from xocluster.results import (
-    NOT_ANALYSED,
-    GivenLabels,
-    take_labels,
-)
+from xocluster.results import NOT_ANALYSED, GivenLabels, take_labels
 from xocluster.signature import features
 from xocluster.signature.features import HEAD, VERDICT
 from xocluster.signature.mixture.coverage import areas_of
@@ -104,9 +100,8 @@ def _as_given(labels: np.ndarray, votes: np.ndarray) -> np.ndarray | None:
     numbers = np.full(votes.max() + 1, NOT_ANALYSED, np.int32)
     for regime in np.unique(own[labels >= 0]):
         numbers[regime] = np.bincount(labels[(own == regime) & (labels >= 0)]).argmax()
-    if np.sum((numbers[own] != labels)[labels >= 0]) > MOST_EDITED * np.sum(
-        labels >= 0
-    ):
+    is_edited = (numbers[own] != labels)[labels >= 0]
+    if is_edited.sum() > MOST_EDITED * len(is_edited):
         return None
     return np.where(others == own, labels, numbers[others])
 

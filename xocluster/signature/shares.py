@@ -9,12 +9,7 @@ import xarray as xr
 from xocluster.results import NOISE, described, with_limits
 from xocluster.signature.mixture.coverage import months_of, platforms_of
 from xocluster.signature.regimes import Regimes
-from xocluster.stats import (
-    CONFIDENCE,
-    Estimate,
-    joint_margin,
-    margin,
-)
+from xocluster.stats import CONFIDENCE, Estimate, joint_margin, margin
 
 WHOLE_GRID = -9  # in place of a platform, since a grid leaves no water unsampled
 

@@ -19,6 +19,7 @@ from xocluster.signature.regimes import Regimes, join_regimes
 from xocluster.signature.shares import shares
 
 PERCENTILES = (5, 25, 50, 75, 95)
+LEVEL_SLACK = 1.1  # since the pressure of one depth varies from column to column
 
 
 def summary(
@@ -33,9 +34,8 @@ def summary(
     by_share, attrs = shares(regimes, votes)
     table = {"n_samples": described("cluster", counts.astype(np.int32), "profiles")}
     table |= by_share
-    if taken := sorted(
-        set(further) & {*table, "cluster", "percentile", "month", "level"}
-    ):
+    own_names = {*table, "cluster", "percentile", "month", "level"}
+    if taken := sorted(own_names.intersection(further)):
         raise InputError(f"The table has its own {taken[0]!r}. Rename that variable.")
     by_quantity = np.split(levels, len(options.quantities), axis=1)
     for quantity, values in zip(options.quantities, by_quantity, strict=True):
@@ -116,29 +116,15 @@ def _on_levels(
     """One variable on (profile, level); NaN in a gap, and beyond a profile's ends."""
     from xocluster.kernels.levels import on_levels
 
-    levels, n_profiles = options.pressures, len(offsets) - 1
+    levels = options.pressures
     reach, latest = SURFACE_GAP + GAP_GROWTH * levels, levels[0] + options.max_start
     if are_shared:  # A step between two of a grid's levels is no gap.
         grid = np.unique(pressure[: offsets[1]])
-        steps = np.diff(grid, prepend=-np.inf, append=np.inf)[
-            np.searchsorted(grid, levels)
-        ]
-        reach, latest = np.fmax(reach, 1.1 * steps), np.fmax(latest, 1.1 * grid[0])
+        steps = np.diff(grid, prepend=-np.inf, append=np.inf)
+        reach = np.fmax(reach, LEVEL_SLACK * steps[np.searchsorted(grid, levels)])
+        latest = np.fmax(latest, LEVEL_SLACK * grid[0])
     reach = reach if options.max_gap is None else np.full(len(levels), options.max_gap)
-    owners = np.repeat(np.arange(n_profiles), np.diff(offsets))
-    known = np.flatnonzero(~np.isnan(pressure + values[0]))
-    known = in_order(known, owners, [pressure, values[0]])
-    owners, pressure = owners[known], pressure[known].astype(float)
-    # As in a path, samples at one pressure are averaged.
-    is_new = (np.diff(pressure, prepend=np.nan) != 0) | (
-        np.diff(owners, prepend=-1) != 0
-    )
-    ties = is_new.cumsum() - 1
-    samples = np.bincount(ties, values[0, known]) / np.bincount(ties)
-    pressure, offsets = (
-        pressure[is_new],
-        np.searchsorted(owners[is_new], np.arange(n_profiles + 1)),
-    )
+    pressure, samples, offsets = _sorted_means(pressure, values[0], offsets)
     rows = on_levels(pressure, samples, offsets, levels, reach)[0].T
     # As in a path, the first value is held up to the top of the range.
     has_any = np.diff(offsets) > 0
@@ -146,6 +132,22 @@ def _on_levels(
     is_held = (levels < start) & (start <= latest)
     rows[has_any] = np.where(is_held, first, rows[has_any])
     return rows
+
+
+def _sorted_means(
+    pressure: np.ndarray, values: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The known samples by rising pressure, with those at one pressure averaged."""
+    numbers = np.arange(len(offsets))
+    owners = np.repeat(numbers[:-1], np.diff(offsets))
+    known = np.flatnonzero(~np.isnan(pressure + values))
+    known = in_order(known, owners, [pressure, values])
+    owners, pressure = owners[known], pressure[known].astype(float)
+    is_new = np.diff(pressure, prepend=np.nan) != 0
+    is_new |= np.diff(owners, prepend=-1) != 0
+    ties = is_new.cumsum() - 1
+    means = np.bincount(ties, values[known]) / np.bincount(ties)
+    return pressure[is_new], means, np.searchsorted(owners[is_new], numbers)
 
 
 def _percentiles(regimes: Regimes, values: np.ndarray, attrs: dict) -> xr.Variable:
