@@ -207,7 +207,7 @@ def fit_regimes(training: TrainingSet, search: Search, water: Water, count: int)
 
 def fit_model(usable: UsableFeatures, names: Names | None) -> Model:
     """The model, warmest regime first."""
-    training = usable.training_set(usable.options.order, names)
+    training = usable.training_set(names)
     rows, scaling, options = training.rows, training.scaling, training.options
     counts = [n for n in options.counts if LEAST_PER_CLUSTER * n <= len(rows)]
     counts = counts or options.counts[:1]

@@ -28,9 +28,9 @@ def sweep(
     """Score each count at each of `orders`, the greatest of which `options` has."""
     counts = Swept(options.counts, not isinstance(options.n_clusters, int))
     usable = read_features(ds, options, names, counts.values[-1])
-    scores, options = [], usable.options
+    scores, options, sample = [], usable.options, usable.training_set(names)
     for order in orders.values:
-        training = usable.training_set(order, names)
+        training = sample.at_order(order)
         search = Search.of(training)
         water = Water.of(search, training.coverage, counts.values[-1])
         fits = (
@@ -42,7 +42,7 @@ def sweep(
         "order": (orders, "order of the signature", "1"),
         "n_clusters": (counts, "number of regimes", "1"),
     }
-    attrs = {"held_out_by": training.coverage.resampled_by} | provenance(
+    attrs = {"held_out_by": sample.coverage.resampled_by} | provenance(
         options,
         order=orders.values,
         n_clusters=counts.values,

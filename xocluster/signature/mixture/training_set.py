@@ -2,7 +2,8 @@
 
 import uuid
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -32,11 +33,25 @@ class TrainingSet:
     """A shuffled sample of the usable profiles, without repeats or wild ones."""
 
     options: Options
-    rows: np.ndarray  # in the mixture's coordinates
+    values: np.ndarray  # the features in the model's basis, and those after it
     weights: np.ndarray
     coverage: Coverage
-    scaling: Scaling
-    moments: Moments  # of the features in the model's basis, and those after it
+    moments: Moments  # of the `values`
+
+    def at_order(self, order: int) -> Self:
+        """For a lower order, whose features are the first ones."""
+        return replace(self, options=replace(self.options, order=order))
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """From the features in the model's basis to the mixture's coordinates."""
+        own = self.moments.of(slice(len(self.options.terms())))
+        return scaling_of(own, self.options)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The profiles in the mixture's coordinates."""
+        return self.scaling.forward(self.values[:, : len(self.scaling.mean)])
 
 
 @dataclass(frozen=True)
@@ -51,11 +66,10 @@ class UsableFeatures:
     positions: np.ndarray  # each row's flat index among all the profiles
     keys: np.ndarray  # which order the rows whatever their layout and units
 
-    def training_set(self, order: int, names: Names | None) -> TrainingSet:
-        """What a mixture is fitted to. A lower `order` takes the first features."""
-        columns, options = self.columns, replace(self.options, order=order)
+    def training_set(self, names: Names | None) -> TrainingSet:
+        """What a mixture is fitted to."""
+        columns, options = self.columns, self.options
         values, positions = self._sample()
-        own = slice(len(options.terms()))
         platforms = platforms_of(columns, names)[0][positions]
         kept = ~is_wild(values[:, -len(options.terms("levels")) :], platforms, options)
         if np.mean(~kept) > NOTABLE_WILD:
@@ -68,9 +82,7 @@ class UsableFeatures:
         coverage = Coverage(columns, positions[kept], names, options.by_area)
         weights = coverage.weights(np.ones(len(values), dtype=bool))
         moments = moments_of(values, weights)
-        scaling = scaling_of(moments.of(own), options)
-        rows = scaling.forward(values[:, own])
-        return TrainingSet(options, rows, weights, coverage, scaling, moments)
+        return TrainingSet(options, values, weights, coverage, moments)
 
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
         """The features in all the bases, and the `positions`, of a shuffled sample."""
