@@ -40,8 +40,7 @@ def test_stored_trees_predict_what_scikit_learn_does():
     ]
     arrays = join_trees([tree_arrays(peer) for peer in peers])
     names = ("split", "threshold", "link", "root", "leaf_fraction")
-    mean, variance = np.empty((2, len(rows), 3), np.float32)
-    predict_folds(build_forest(*(arrays[name] for name in names)), rows, mean, variance)
+    mean, variance = predict_folds(build_forest(*map(arrays.get, names)), rows)
     theirs = np.array([peer.predict(rows) for peer in peers])
     np.testing.assert_allclose(mean, theirs.mean(axis=0), rtol=0, atol=1e-6)
     np.testing.assert_allclose(variance, theirs.var(axis=0), rtol=0, atol=1e-6)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -26,7 +25,7 @@ from xocluster.cf import (
 )
 from xocluster.errors import InputError
 from xocluster.geometry.casts import NO_CAST, STAMPS, id_columns, number_casts
-from xocluster.parallel import counted_tasks, is_chunked, is_lazy, require_memory
+from xocluster.parallel import compute, is_chunked, is_lazy, require_memory
 
 # Samples lie farther apart at depth, so a step is a gap if it is over the sum of:
 SURFACE_GAP = 75.0  # m or dbar
@@ -150,7 +149,7 @@ class ProfileSource:
         parts = self.values, self.stamps, self.ids, {"codes": self.losses.codes}
         # dask.compute keeps its arguments alive until the garbage is next collected.
         if any(is_lazy(variable) for part in parts for variable in part.values()):
-            parts = dask.compute(*parts, **counted_tasks())
+            parts = compute(*parts)
         values, stamps, ids, losses = parts
         source = replace(self, values=values, stamps=stamps, ids=ids)
         return _sort(source, losses["codes"])

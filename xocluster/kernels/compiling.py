@@ -1,17 +1,24 @@
 """The one way in which kernels are compiled, and kept on disk for the next run."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable)
 # A counter that one kernel passes to another starts from this. Numba gives a plain 0
 # a separate type, and would compile the other kernel a second time for it.
 ZERO = cast(int, np.int64(0))
+NO_FOLDER = (
+    "xocluster can write to no folder for its compiled code, so each process compiles "
+    "it anew. Set NUMBA_CACHE_DIR to one, or have whoever installed it run "
+    "python -m xocluster.compile."
+)
 
 
 def kernel(function: Function) -> Function:
@@ -41,28 +48,58 @@ def _compiled(function: Function, **options: Any) -> Function:
     dispatcher: Any = numba.njit(**options)(function)
     # `cache=True` sets this private attribute, and numba has no public way to choose
     # the class. If it were renamed, kernels would still run, but compile every time.
-    with suppress(RuntimeError):  # There is no folder that can be written.
-        dispatcher._cache = _HealingCache(function)
+    dispatcher._cache = _KernelCache(function)
     return dispatcher
 
 
-class _HealingCache(FunctionCache):
-    """Numba's disk cache, whose failure costs a compilation and stops nothing."""
+class _KernelCache(NullCache):
+    """Numba's disk cache, whose failure costs a compilation and stops nothing.
+
+    Numba passes over a folder that it cannot write. Here that is still read.
+    """
+
+    def __init__(self, function: Callable) -> None:
+        self._function = function
+
+    @cached_property
+    def _writable(self) -> FunctionCache | None:
+        return self._opened(FunctionCache)
+
+    def _opened(self, kind: type[FunctionCache]) -> FunctionCache | None:
+        with suppress(RuntimeError):  # It has no folder.
+            return kind(self._function)
+        return None
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:  # Unpickling a damaged file raises many kinds.
-            self._empty_index()
-            return None
+        for cache in filter(None, [self._writable, self._opened(_ReadOnlyCache)]):
+            try:
+                if loaded := cache.load_overload(sig, target_context):
+                    return loaded
+            except Exception:  # Unpickling a damaged file raises many kinds.
+                _empty_index(cache)
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        if self._writable is None:
+            warnings.warn(NO_FOLDER, RuntimeWarning, stacklevel=1)
+            return
         try:
-            super().save_overload(sig, data)
+            self._writable.save_overload(sig, data)
         except Exception:  # The disk is full, or the index is still damaged.
             # The index is written first, and may now name a file of older code.
-            self._empty_index()
+            _empty_index(self._writable)
 
-    def _empty_index(self) -> None:
-        with suppress(OSError):
-            self.flush()
+
+def _empty_index(cache: FunctionCache) -> None:
+    with suppress(OSError):
+        cache.flush()
+
+
+class _ReadOnlyCache(FunctionCache):
+    """In the folder that numba would take first, with no test of writing there."""
+
+    class _impl_class(CompileResultCacheImpl):  # noqa: N801
+        _locator_classes: ClassVar = [
+            type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
+            for locator in CompileResultCacheImpl._locator_classes
+        ]

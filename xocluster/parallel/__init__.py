@@ -38,8 +38,8 @@ from xocluster.parallel.streaming import (
     streaming,
 )
 from xocluster.parallel.tasks import (
+    compute,
     counted,
-    counted_tasks,
     on_cluster,
     progress_bar,
     run_tasks,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
-from xocluster.parallel.tasks import counted_tasks
+from xocluster.parallel.tasks import compute
 
 Key = TypeVar("Key")
 
@@ -81,22 +81,18 @@ def after(first: xr.Variable | None, variables: list[xr.Variable]) -> list[xr.Va
 
 def spread_sample(variable: xr.Variable, n_values: int) -> np.ndarray:
     """The values of enough chunks, spread through the array, to make `n_values`."""
-    import dask
-
     data = variable.data
     n_chunks = max(data.npartitions * n_values // max(data.size, 1), 2 * PROBED_CHUNKS)
     picks = np.unique(np.linspace(0, data.npartitions - 1, n_chunks).astype(int))
     chunks = (data.blocks[np.unravel_index(pick, data.numblocks)] for pick in picks)
-    return np.concatenate([chunk.ravel() for chunk in dask.compute(*chunks)])
+    return np.concatenate([chunk.ravel() for chunk in compute(*chunks)])
 
 
 def computed(variables: Mapping[Key, xr.Variable]) -> dict[Key, xr.Variable]:
     """The variables in memory, with what they share read only once."""
-    import dask
-
-    arrays = dask.compute(
-        *(variable.data for variable in variables.values()), **counted_tasks()
-    )
+    arrays: Any = [variable.data for variable in variables.values()]
+    if any(map(is_lazy, variables.values())):
+        arrays = compute(*arrays)
     return {
         key: xr.Variable(variable.dims, array, variable.attrs)
         for (key, variable), array in zip(variables.items(), arrays, strict=True)

@@ -17,7 +17,7 @@ import xarray as xr
 from xocluster.errors import InputError
 from xocluster.options import block_size, memory_limit
 from xocluster.parallel.lazy import is_lazy
-from xocluster.parallel.tasks import counted_tasks
+from xocluster.parallel.tasks import compute
 
 Result = TypeVar("Result", xr.Dataset, xr.DataArray, xr.Variable)
 
@@ -171,14 +171,10 @@ def store(variables: Sequence[xr.Variable], targets: Sequence[Any]) -> None:
     """Compute lazy variables together, and put each block into its target."""
     import dask.array
 
+    sources = [variable.data for variable in variables]
+    stores = dask.array.store(sources, list(targets), lock=False, compute=False)
     # Only this process's own threads can write into its arrays.
-    dask.array.store(
-        [variable.data for variable in variables],
-        list(targets),
-        lock=False,
-        scheduler="threads",
-        **counted_tasks(),
-    )
+    compute(stores, scheduler="threads")
 
 
 def require_memory(n_bytes: float, what: str, way_out: str) -> None:

@@ -6,8 +6,10 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import dask
+import dask.threaded
+from dask.system import CPU_COUNT
 
-from xocluster.kernels.threads import serial_blas
+from xocluster.kernels.threads import InterruptiblePool, serial_blas
 from xocluster.options import flag
 
 Item = TypeVar("Item")
@@ -24,7 +26,7 @@ def run_tasks(
     sent = [dask.delayed(argument, pure=False, traverse=False) for argument in common]
     tasks = [dask.delayed(function, pure=False)(*sent, *job) for job in jobs]
     with serial_blas():
-        return list(dask.compute(*tasks, **counted_tasks()))
+        return list(compute(*tasks))
 
 
 def on_cluster() -> bool:
@@ -67,13 +69,18 @@ def counted(items: Iterable[Item], total: int) -> Generator[Item, None, None]:
         idle.append(bar)
 
 
-def counted_tasks() -> dict[str, Any]:
-    """The arguments that make dask's local scheduler count its tasks on the bar."""
-    if not (idle := _IDLE_BAR.get([])) or on_cluster():
-        return {}
-    bar = idle[0]
+def compute(*collections: Any, scheduler: str | None = None) -> tuple:
+    """``dask.compute``, whose local tasks count on the bar and stop at Ctrl-C."""
+    get = dask.base.get_scheduler(scheduler=scheduler)
+    settings: dict[str, Any] = {"scheduler": scheduler}
+    if (idle := _IDLE_BAR.get([])) and (scheduler or not on_cluster()):
+        bar = idle[0]
 
-    def start(_: Any, state: dict) -> None:
-        bar.total += len(state["ready"]) + len(state["waiting"])
+        def start(_: Any, state: dict) -> None:
+            bar.total += len(state["ready"]) + len(state["waiting"])
 
-    return {"callbacks": [(None, start, None, lambda *_: bar.update(), None)]}
+        settings["callbacks"] = [(None, start, None, lambda *_: bar.update(), None)]
+    if get not in (None, dask.threaded.get) or dask.config.get("pool", None):
+        return dask.compute(*collections, **settings)
+    with InterruptiblePool(dask.config.get("num_workers", None) or CPU_COUNT) as pool:
+        return dask.compute(*collections, pool=pool, **settings)

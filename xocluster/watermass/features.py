@@ -146,6 +146,7 @@ class Samples:
         outputs: Mapping[str, PerSample],
         sizes: Mapping[str, int],
         common: Any,
+        at_once: int = SAMPLES_AT_ONCE,
     ) -> dict[str, xr.Variable]:
         """Call ``work(common, rows)``, with a column for each of `variables`."""
         mapped = map_blocks(
@@ -153,7 +154,7 @@ class Samples:
             variables,
             self.sizes,
             [Output({d: sizes[d] for d in o.dims}, o.dtype) for o in outputs.values()],
-            at_once=SAMPLES_AT_ONCE,
+            at_once=at_once,
             common=[common],
         )
         return {

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn import metrics
 
 import xocluster as xoc
-from xocluster.r14c.kernels.clustering import best_medoids, kmedoids, ward_linkage
+from xocluster.r14c.kernels.clustering import best_medoids, kmedoids
+from xocluster.r14c.kernels.ward import ward_linkage
 from xocluster.r14c.regions.cluster import require_ward_size
 
 from helpers import cf_errors, reloaded

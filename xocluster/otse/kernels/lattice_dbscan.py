@@ -217,7 +217,6 @@ def attach_borders(
                         labels[line, i] = label
 
 
-@kernel
 def ranks(
     labels: np.ndarray,
     thickness: np.ndarray,
@@ -230,8 +229,23 @@ def ranks(
     A cell counts for less as its limit is below that at the top of its column, so that
     a weak layer comes after a strong one. Volumes that round alike stay in their order.
     """
-    volumes = np.zeros(labels.max() + 1)
-    counts = np.zeros(len(volumes), dtype=np.int64)
+    volumes, counts = np.zeros((2, labels.max() + 1))
+    _add_cells(labels, thickness, areas, limits, volumes, counts)
+    order = np.argsort(-volumes.astype(np.float32), kind="stable")
+    kept, places = order[counts[order] >= min_size], np.full(len(order), NOISE, "i4")
+    places[kept] = np.arange(len(kept))
+    return places
+
+
+@kernel
+def _add_cells(
+    labels: np.ndarray,
+    thickness: np.ndarray,
+    areas: np.ndarray,
+    limits: np.ndarray,
+    volumes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
     for k in range(labels.shape[0]):
         for j in range(labels.shape[1]):
             for i in range(labels.shape[2]):
@@ -239,9 +253,3 @@ def ranks(
                     share = min(limits[k, j, i] / limits[0, j, i], 1.0) ** 2
                     volumes[labels[k, j, i]] += share * thickness[k, j, i] * areas[j, i]
                     counts[labels[k, j, i]] += 1
-    places, n_kept = np.full(len(volumes), NOISE, np.int32), 0
-    for label in np.argsort(-volumes.astype(np.float32), kind="mergesort"):
-        if counts[label] >= min_size:
-            places[label] = n_kept
-            n_kept += 1
-    return places

@@ -23,7 +23,7 @@ from xocluster.otse.measures.summary import (
     times_at,
 )
 from xocluster.otse.options import MeasureOptions
-from xocluster.parallel import Output, counted_tasks
+from xocluster.parallel import Output, compute
 from xocluster.results import (
     NOISE,
     NOT_ANALYSED,
@@ -195,7 +195,7 @@ def _followed(
     # A chain of tasks takes the blocks in turn, so that few of them are held.
     follow, blocks = dask.delayed(Follower.follow), sightings.to_delayed(False)
     chain = reduce(follow, blocks, dask.delayed(follower, traverse=False))
-    return dask.compute(chain, **counted_tasks())[0]
+    return compute(chain)[0]
 
 
 def _identity(

@@ -1,1 +1,4 @@
-"""Arrays in and arrays out. clustering.py has distances, k-medoids and Ward's tree."""
+"""Arrays in and arrays out.
+
+clustering.py has distances and k-medoids, and ward.py has Ward's tree.
+"""

@@ -1,15 +1,10 @@
-"""Euclidean distances between rows, weighted k-medoids, and Ward's tree."""
+"""Euclidean distances between rows, and weighted k-medoids."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import islice
 
 import numpy as np
 
 from xocluster.kernels.compiling import ZERO, kernel, lean_kernel
-from xocluster.kernels.threads import map_in_threads, serial_blas
-from xocluster.kernels.union_find import find_root
-from xocluster.parallel import counted
 
 BLOCK_VALUES = 1_000_000  # distances that are held at once
 LOST_VARIANCE = 1e-4  # the share that shortening the rows may lose
@@ -24,9 +19,6 @@ MAX_ROUNDS = 30  # of swaps against all the rows, and one more for each cluster
 LEAST_GAIN = 1e-12  # the share of the loss that a swap must save
 MEDOID_CANDIDATES = 512  # central rows, among which a given region's medoid is sought
 
-ROWS_PER_TASK = 256  # of Ward's search for nearest clusters
-COLUMNS_PER_PRODUCT = 1024  # clusters that those are compared with at once
-
 
 def _blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Stretches of rows that each make about `BLOCK_VALUES` of this `width`."""
@@ -34,7 +26,7 @@ def _blocks(n_rows: int, width: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, n_rows, step))
 
 
-def _squared_norms(rows: np.ndarray) -> np.ndarray:
+def squared_norms(rows: np.ndarray) -> np.ndarray:
     """Each row's squared length."""
     return np.einsum("ij,ij->i", rows, rows)
 
@@ -42,7 +34,7 @@ def _squared_norms(rows: np.ndarray) -> np.ndarray:
 def distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """On (row, other), by dot products. Centre the data first, or digits are lost."""
     products = rows @ others.T
-    _to_distances(products, _squared_norms(rows), _squared_norms(others))
+    _to_distances(products, squared_norms(rows), squared_norms(others))
     return products
 
 
@@ -290,114 +282,3 @@ def medoid(rows: np.ndarray, weights: np.ndarray) -> int:
     for part in _blocks(len(rows), len(near)):
         costs += weights[part] @ distances(rows[part] - centre, rows[near] - centre)
     return near[np.argmax(costs <= costs.min() * (1 + 1e-7))]
-
-
-# Exact weighted Ward linkage, in memory that grows with the rows alone. Clusters that
-# are each other's nearest can all be merged at once, since a merge never brings a
-# cluster nearer to a third. Only those that lose their nearest then look for another.
-
-
-def ward_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """SciPy's linkage matrix for centred `rows`, whose weights average 1."""
-    if not (weights > 0).all():  # The loop below would otherwise never end.
-        raise ValueError("Ward's weights must be above 0.")
-    same = equal_rows(rows)
-    members = np.flatnonzero(same == np.arange(len(rows)))
-    repeats = np.flatnonzero(same != np.arange(len(rows)))
-    merges = [np.column_stack([same[repeats], repeats, np.zeros(len(repeats))])]
-    centres, sizes = rows[members], np.bincount(same, weights)[members]
-    nearest, costs = np.full(len(members), -1), np.zeros(len(members))
-    # An item counts on the bar when the next is taken.
-    to_merge = counted(range(len(members)), len(members) - 1)
-    next(to_merge)
-    with serial_blas(), closing(to_merge):
-        while len(members) > 1:
-            _find_nearest(centres, sizes, nearest, costs)
-            index = np.arange(len(members))
-            a = np.flatnonzero((nearest[nearest] == index) & (index < nearest))
-            a = a if len(a) else np.array([costs.argmin()])  # Rounding can leave none.
-            b = nearest[a]
-            list(islice(to_merge, len(a)))  # This moves the progress bar.
-            step, total = centres[b] - centres[a], sizes[a] + sizes[b]
-            heights = np.sqrt(2 * sizes[a] * sizes[b] / total * _squared_norms(step))
-            merges.append(np.column_stack([members[a], members[b], heights]))
-            centres[a] += step * (sizes[b] / total)[:, None]
-            sizes[a] = total
-            new_index = np.cumsum(kept := ~np.isin(index, b)) - 1
-            new_index[a] = new_index[b] = -1
-            nearest = new_index[nearest]
-            nearest[a] = -1
-            members, centres, sizes = members[kept], centres[kept], sizes[kept]
-            nearest, costs = nearest[kept], costs[kept]
-    table = np.vstack(merges)
-    return _numbered(table[np.argsort(table[:, 2], kind="stable")])
-
-
-def _find_nearest(
-    centres: np.ndarray, sizes: np.ndarray, nearest: np.ndarray, costs: np.ndarray
-) -> None:
-    """Fill in the cheapest partner of each cluster that has none."""
-    lost = np.flatnonzero(nearest < 0)
-    norms, inverses = _squared_norms(centres), 1 / sizes
-
-    def search(start: int) -> None:
-        seekers = lost[start : start + ROWS_PER_TASK]
-        block, costs[seekers] = centres[seekers], np.inf
-        for first in range(0, len(centres), COLUMNS_PER_PRODUCT):
-            products = block @ centres[first : first + COLUMNS_PER_PRODUCT].T
-            _keep_cheapest(products, seekers, first, norms, inverses, nearest, costs)
-
-    list(map_in_threads(search, range(0, len(lost), ROWS_PER_TASK)))
-
-
-@kernel
-def _keep_cheapest(
-    products: np.ndarray,
-    seekers: np.ndarray,
-    first: int,
-    norms: np.ndarray,
-    inverses: np.ndarray,
-    nearest: np.ndarray,
-    costs: np.ndarray,
-) -> None:
-    """Note each seeker's cheapest partner so far, among clusters from `first` on."""
-    their_norms, their_inverses = norms[first:], inverses[first:]
-    for n, i in enumerate(seekers):
-        row, norm, inverse, least = products[n], norms[i], inverses[i], costs[i]
-        for j in range(len(row)):
-            squared = norm + their_norms[j] - 2 * row[j]
-            softness = inverse + their_inverses[j]
-            if squared < least * softness and first + j != i:
-                least, nearest[i] = squared / softness, first + j
-        costs[i] = least
-
-
-@kernel
-def _numbered(merges: np.ndarray) -> np.ndarray:
-    """From merges of one member with another, to SciPy's numbering of clusters."""
-    n = len(merges) + 1
-    linkage = np.empty((n - 1, 4))
-    parent = np.arange(2 * n - 1)
-    counts = np.ones(2 * n - 1)
-    for i in range(n - 1):
-        a = find_root(parent, int(merges[i, 0]))
-        b = find_root(parent, int(merges[i, 1]))
-        parent[a] = parent[b] = n + i
-        counts[n + i] = counts[a] + counts[b]
-        linkage[i, 0], linkage[i, 1] = min(a, b), max(a, b)
-        linkage[i, 2], linkage[i, 3] = merges[i, 2], counts[n + i]
-    return linkage
-
-
-@kernel
-def cut_tree(linkage: np.ndarray, k: int) -> np.ndarray:
-    """A label for each row, from 0, where the tree has `k` branches."""
-    n = len(linkage) + 1
-    labels, n_labels = np.full(2 * n - 1, -1, dtype=np.int32), 0
-    for node in range(2 * n - k - 1, -1, -1):
-        if labels[node] < 0:
-            labels[node], n_labels = n_labels, n_labels + 1
-        if node >= n:
-            labels[int(linkage[node - n, 0])] = labels[node]
-            labels[int(linkage[node - n, 1])] = labels[node]
-    return labels[:n]

@@ -321,7 +321,8 @@ def _partitions(
     features: FeatureRows, options: Options, counts: Sequence[int]
 ) -> list[Partition]:
     """A partition for each count. At least that many rows must differ."""
-    from xocluster.r14c.kernels.clustering import N_SAMPLES, STARTS, cut_tree, shortened
+    from xocluster.r14c.kernels.clustering import N_SAMPLES, STARTS, shortened
+    from xocluster.r14c.kernels.ward import cut_tree
 
     rows, weights, seed = features.rows, features.weights, options.seed
     if len(rows) == 1:
@@ -355,7 +356,7 @@ def _ward_tree(features: FeatureRows) -> np.ndarray:
     """SciPy's linkage matrix."""
     from scipy.cluster.hierarchy import ward
 
-    from xocluster.r14c.kernels.clustering import ward_linkage
+    from xocluster.r14c.kernels.ward import ward_linkage
 
     if features.distances is not None:
         return ward(features.distances[np.triu_indices(len(features.rows), 1)])

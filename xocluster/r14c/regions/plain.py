@@ -30,7 +30,8 @@ def distinct_sample(rows: np.ndarray, seed: int) -> np.ndarray:
 
 def most_plain_regions(rows: np.ndarray) -> int:
     """The most plain regions that any cut of Ward's tree gives, or else 0."""
-    from xocluster.r14c.kernels.clustering import cut_tree, shortened, ward_linkage
+    from xocluster.r14c.kernels.clustering import shortened
+    from xocluster.r14c.kernels.ward import cut_tree, ward_linkage
 
     if len(rows) < 2 * LEAST_SERIES:
         return 0

@@ -41,7 +41,9 @@ def scattered(points: np.ndarray, weights: np.ndarray, draws: np.ndarray) -> np.
         for i in range(len(odds)):
             total += weights[i] * least[i]
             odds[i] = total
-        chosen = np.searchsorted(odds, draws[k] * total)
+        chosen = 0  # NumPy's search would take long to compile.
+        for i in range(len(odds)):
+            chosen += odds[i] < draws[k] * total
         for j in range(len(points)):
             centres[k, j] = points[j, chosen]
         squares = nearest(points, centres[k : k + 1])[1]
@@ -76,7 +78,6 @@ def settle(points: np.ndarray, weights: np.ndarray, centres: np.ndarray) -> floa
     return misfit
 
 
-@kernel
 def settled_starts(
     points: np.ndarray, weights: np.ndarray, draws: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

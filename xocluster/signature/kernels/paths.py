@@ -70,7 +70,7 @@ def cut_paths(
 @kernel
 def _sorted_means(rows: np.ndarray) -> np.ndarray:
     """The rows by rising pressure, with those at one pressure averaged."""
-    order = np.argsort(rows[:, 0], kind="mergesort")
+    order = _stable_order(rows[:, 0])
     means, n_rows, first = np.empty_like(rows), 0, 0
     for end in range(1, len(rows) + 1):
         if end == len(rows) or rows[order[end], 0] > rows[order[first], 0]:
@@ -81,6 +81,22 @@ def _sorted_means(rows: np.ndarray) -> np.ndarray:
                 means[n_rows, j] = total / (end - first)
             n_rows, first = n_rows + 1, end
     return means[:n_rows]
+
+
+@kernel
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """By merging ever longer runs. NumPy's would take seconds to compile."""
+    n, length = len(keys), 1
+    order, merged = np.arange(n), np.arange(n)
+    while length < n:
+        for first in range(0, n, 2 * length):
+            i, middle, end = first, min(first + length, n), min(first + 2 * length, n)
+            j = middle
+            for k in range(first, end):
+                is_left = j == end or (i < middle and keys[order[i]] <= keys[order[j]])
+                merged[k], i, j = order[i if is_left else j], i + is_left, j + (not is_left)
+        order, merged, length = merged, order, 2 * length
+    return order
 
 
 @kernel

@@ -46,7 +46,9 @@ def follow(
     """
     layer, shifts = np.full(len(steps), NONE), np.zeros(len(steps))
     changes, shared = np.zeros((len(steps), N_FOLLOWED)), np.zeros(N_FOLLOWED)
-    drift = 0.0
+    grown, drift = np.empty(len(known) + len(steps), np.int64), 0.0
+    for n in range(len(known)):
+        grown[n] = known[n]
     for cast in order:
         first, end = starts[cast], starts[cast + 1]
         own, found, change = steps[first:end], layer[first:end], changes[first:end]
@@ -59,7 +61,7 @@ def follow(
             if fit < like.good_fit * n_judged:
                 trust = max(fit, 0.0) / (like.good_fit * n_judged)
         moved = _move(own, found, change, layers, counts, known, like, shared, trust)
-        grown, n = np.append(known, numbers[first:end]), len(known)
+        n = len(known)
         for i in range(len(own)):
             # A step is left out of its own expectation, and a change of 0 stands in.
             total = _share(own, found, change, own[i], like, i, shared)
@@ -71,11 +73,11 @@ def follow(
                 counts[j, MISSED] = 0
                 continue
             counts[j, MISSED] += 1
-            is_new = not (known == j).any()
+            is_new = not _holds(known, j)
             if is_new:
                 counts[j, HELD], counts[j, PASSED], grown[n], n = 1, 1, j, n + 1
             is_due = is_new | (counts[j, MISSED] > like.most_missed)
-            if is_due and not (found == j).any():
+            if is_due and not _holds(found, j):
                 found[i], counts[j, MISSED] = j, 0
                 for k in range(N_FOLLOWED):
                     change[i, k] = shared[k]
@@ -83,6 +85,14 @@ def follow(
         _sort(grown[:n], layers)
         known, drift = grown[: _prune(grown[:n], layers, counts, like)], drift + moved
     return layer, shifts, known
+
+
+@lean_kernel
+def _holds(layers: np.ndarray, layer: int) -> bool:
+    n_same = 0
+    for each in layers:
+        n_same += each == layer
+    return n_same > 0
 
 
 @lean_kernel

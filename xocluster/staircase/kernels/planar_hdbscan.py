@@ -38,7 +38,7 @@ def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
         fill_squared_cores(tree, int(ranks[row]), first, last, cores[row])
 
     firsts = range(n_nodes // 2, n_nodes, LEAVES_PER_TASK)
-    list(map_in_threads(fill, product(range(len(ranks)), firsts)))
+    list(map_in_threads(fill, [*product(range(len(ranks)), firsts)]))
     return cores
 
 
@@ -64,7 +64,7 @@ def cluster_points(
     for first in range(0, len(min_points), per_pass):
         ranks = min_points[first : first + per_pass]
         yield from map_in_threads(
-            cluster, zip(ranks, squared_cores(tree, ranks), strict=True)
+            cluster, [*zip(ranks, squared_cores(tree, ranks), strict=True)]
         )
 
 

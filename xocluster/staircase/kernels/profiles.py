@@ -59,7 +59,7 @@ def _fill_flats(
     pressure: np.ndarray,
     temperature: np.ndarray,
     salinity: np.ndarray,
-    roundings: np.ndarray,
+    roundings: tuple[float, float],
     rows: np.ndarray,
 ) -> int:
     """Fill the first `rows` with the flats of one profile, and count them."""
@@ -70,7 +70,9 @@ def _fill_flats(
     t, s = _level_means(temperature, starts), _level_means(salinity, starts)
     t_noise, s_noise = _noise(t, roundings[0]), _noise(s, roundings[1])
     holes = _holes(p)
-    widths = np.where(holes, 0.0, p[1:] - p[:-1])
+    widths = _changes(p)
+    for i in range(len(holes)):
+        widths[i] *= not holes[i]
     t_expected = _expected_change(p, t, widths, t_noise)
     s_expected = _expected_change(p, s, widths, s_noise)
     level = _without_inversions(t, s, _best_flats(p, s, holes, s_expected, s_noise))
@@ -94,16 +96,28 @@ def _fill_flats(
 
 
 @kernel
-def _roundings(temperature: np.ndarray, salinity: np.ndarray) -> np.ndarray:
+def _roundings(temperature: np.ndarray, salinity: np.ndarray) -> tuple[float, float]:
     """The last digit to which each quantity was rounded; 0 if it was not.
 
     Values that only ever change together are an ideal staircase instead.
     """
-    t = np.abs(temperature[1:] - temperature[:-1])
-    s = np.abs(salinity[1:] - salinity[:-1])
-    if ((t == 0) == (s == 0)).all() and (t == 0).any():
-        return np.zeros(2)
-    return np.array([_common_factor(t), _common_factor(s)])
+    t, s = _changes(temperature), _changes(salinity)
+    n_both = n_one = 0
+    for i in range(len(t)):
+        n_both += t[i] == 0 and s[i] == 0
+        n_one += (t[i] == 0) != (s[i] == 0)
+    if n_both and not n_one:
+        return 0.0, 0.0
+    return _common_factor(t), _common_factor(s)
+
+
+@kernel
+def _changes(values: np.ndarray) -> np.ndarray:
+    """Their sizes, from each value to the next."""
+    changes = np.empty(max(len(values) - 1, 0))
+    for i in range(len(changes)):
+        changes[i] = abs(values[i + 1] - values[i])
+    return changes
 
 
 @kernel
@@ -147,11 +161,10 @@ def _level_means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
 @kernel
 def _noise(values: np.ndarray, rounding: float) -> float:
     """A standard deviation, from the quietest quarter of the profile."""
-    first = values[1:] - values[:-1]
-    second = first[1:] - first[:-1]
+    first, second = _changes(values), _changes(values[1:] - values[:-1])
     quiet = min(
-        _ranked(np.abs(first), len(first) // 4) / np.sqrt(2),
-        _ranked(np.abs(second), len(second) // 4) / np.sqrt(6),
+        _ranked(first, len(first) // 4) / np.sqrt(2),
+        _ranked(second, len(second) // 4) / np.sqrt(6),
     )
     return max(quiet / LOWER_QUARTILE, rounding / np.sqrt(12), 1e-6)
 
@@ -159,12 +172,13 @@ def _noise(values: np.ndarray, rounding: float) -> float:
 @kernel
 def _holes(p: np.ndarray) -> np.ndarray:
     """Whether samples are missing between each level and the next."""
-    widths = p[1:] - p[:-1]
+    widths = _changes(p)
     holes = np.zeros(len(widths), np.bool_)
     for i in range(len(widths)):
-        least = widths[min(i + 1, len(widths) - 1) : i + 4].min()
+        last = len(widths) - 1
+        least = min(widths[min(i + 1, last)], widths[min(i + 2, last)], widths[min(i + 3, last)])
         if widths[i] > LEAST_HOLE and (
-            widths[i] > HOLE * least or i + 1 == len(widths)
+            widths[i] > HOLE * least or i == last
         ):
             # Each side apart, since floats change their spacing with depth.
             above, below = widths[max(i - 3, 0) : i], widths[i + 1 : i + 4]

@@ -41,6 +41,7 @@ SCHEMA = FORMAT_1 | {
 # Bottles miss the extremes of the water that they stand for, such as its summer
 # surface, so the training reaches this share of its range farther.
 MARGIN = 0.05
+PREDICTED_AT_ONCE = 131_072  # samples; the more, the more alike are those of a packet
 OUTPUTS = {
     "fraction": PerSample(("source",), "f4", "fraction of the water mass"),
     "fraction_lower": PerSample(("source",), "f4", "its lower 95% limit"),
@@ -87,7 +88,7 @@ def feature_rows(predictors: Sequence[str], rows: np.ndarray) -> np.ndarray:
 
 def open_ensemble(model: Any) -> Ensemble:
     """Check every index of a model, since the kernel trusts them."""
-    from xocluster.watermass.kernels.trees import LEAF, build_forest
+    from xocluster.watermass.kernels.trees import LEAF, build_forest, greatest_depth
 
     arrays = model_arrays(model, "watermass", FORMAT_1, SCHEMA)
     parameters = parameters_of(model)
@@ -109,7 +110,7 @@ def open_ensemble(model: Any) -> Ensemble:
     if not (is_sound.all() and roots.min() >= 0 and roots.max() < len(split)):
         raise damaged("a tree points outside itself")
     forest = build_forest(split, threshold, link, roots, values)
-    if forest.depth > MOST_DEPTH or not np.isfinite(values).all():
+    if greatest_depth(forest.nodes) > MOST_DEPTH or not np.isfinite(values).all():
         raise damaged("it holds impossible values")
     margin = MARGIN * (greatest - least)
     margins = None
@@ -131,8 +132,7 @@ def predict_rows(
     outside[known] = is_beyond.any(axis=1)
     if not extrapolate:
         features, known = features[~outside[known]], known & ~outside
-    moments = np.empty((2, len(features), n_masses), dtype=np.float32)
-    predict_folds(ensemble.forest, features, moments[0], moments[1])
+    moments = predict_folds(ensemble.forest, features)
     found = {"fraction": moments[0], "variance": moments[1]}
     if ensemble.margins is not None:
         found |= _limits(moments[0], ensemble.margins)
@@ -172,6 +172,7 @@ def predict(
         {k: v for k, v in OUTPUTS.items() if has_limits or "fraction_" not in k},
         {"source": len(masses)},
         ensemble,
+        PREDICTED_AT_ONCE,
     )
     attrs = provenance(parameters, extrapolate=extrapolate, names=samples.names)
     coords = mass_coordinates(masses)

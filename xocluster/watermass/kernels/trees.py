@@ -1,31 +1,32 @@
-"""Regression forests held as flat arrays, and their predictions."""
+"""Regression forests held as flat arrays, and their predictions.
+
+Similar rows take nearly the same way down a tree. So they go down in packets, with a
+bit for each row, and each node is visited once for all that reach it. The search has
+no branch on the data, which lets the processor fetch many nodes at once.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xocluster.kernels.compiling import kernel
+from xocluster.kernels.compiling import kernel, lean_kernel
 
 LEAF = -1
-LANES = 16  # rows that go down a tree together, so that their waits overlap
-ROWS_PER_PASS = 8192  # each tree is fetched into the cache once for these
-NODE = np.dtype(
-    [
-        ("threshold", "f4"),
-        ("feature", "u2"),
-        ("pad", "u2"),
-        ("left", "u4"),
-        ("right", "u4"),
-    ]
-)
+PACKET = 64  # rows, which are the bits of one word
+SIDE_BY_SIDE = 3  # outputs that are summed at once, each in a register
+NODE = np.dtype([("threshold", "f4"), ("feature", "i4"), ("link", "u4")])
+VISIT = np.dtype([("rows", "u8"), ("node", "u4"), ("tree", "u4")])
+# Times this de Bruijn sequence, each single bit has its own top six bits.
+DE_BRUIJN = 0x03F79D71B4CB0A89
+BIT_NUMBERS = np.argsort([(DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(PACKET)])
+word = np.uint64  # Unsigned indices also spare numba's test for negative ones.
 
 
 class Forest(NamedTuple):
-    """Trees end to end. A leaf sends every row left, to itself."""
+    """Trees end to end. A split's left child follows it, and `link` is the right."""
 
-    nodes: np.ndarray  # of NODE; a leaf's `right` is its row in `values`
+    nodes: np.ndarray  # of NODE; a leaf's `link` is its row in `values`
     roots: np.ndarray  # on (fold, tree)
-    depth: int
     values: np.ndarray  # on (leaf, output)
 
 
@@ -36,63 +37,136 @@ def build_forest(
     roots: np.ndarray,
     values: np.ndarray,
 ) -> Forest:
-    """From checked arrays. A split's left child follows it; `link` is the right."""
-    is_leaf = feature == LEAF
-    nodes = np.zeros(len(feature), NODE)
-    nodes["threshold"] = np.where(is_leaf, np.inf, threshold)
-    nodes["feature"] = np.maximum(feature, 0)
-    nodes["left"] = np.arange(len(feature)) + ~is_leaf
-    nodes["right"] = link
+    """From checked arrays."""
+    nodes = np.empty(len(feature), NODE)
+    nodes["threshold"], nodes["feature"], nodes["link"] = threshold, feature, link
     outputs = np.ascontiguousarray(values, dtype=np.float32)
-    return Forest(nodes, roots.astype(np.uint32), _depth(nodes), outputs)
+    return Forest(nodes, roots.astype(np.uint32), outputs)
 
 
 @kernel
-def _depth(nodes: np.ndarray) -> int:
-    depths = np.zeros(len(nodes), dtype=np.int32)
+def greatest_depth(nodes: np.ndarray) -> int:
+    """The most splits that a row can pass."""
+    depths, greatest = np.zeros(len(nodes), dtype=np.int32), 0
     for i in range(len(nodes)):
-        if nodes[i].left != i:
-            for child in (nodes[i].left, nodes[i].right):
+        greatest = max(greatest, depths[i])
+        if nodes[i].feature != LEAF:
+            for child in (i + 1, np.int64(nodes[i].link)):
                 depths[child] = max(depths[child], depths[i] + 1)
-    return depths.max()
+    return greatest
+
+
+def predict_folds(forest: Forest, rows: np.ndarray) -> np.ndarray:
+    """The mean and variance among the folds, for finite float32 `rows`."""
+    # Rows that are near in one tree's order of leaves are near in the others' too.
+    order = np.argsort(_first_leaves(forest, rows))
+    moments = np.empty((2, len(rows), forest.values.shape[1]), dtype=np.float32)
+    n_folds, n_trees = forest.roots.shape
+    room = _Room(
+        np.zeros((rows.shape[1], PACKET), np.float32),
+        np.empty((3, n_trees * PACKET + 2), VISIT),
+        np.empty((PACKET, n_trees), np.uint32),
+        np.empty((PACKET, moments.shape[2], n_folds), np.float32),
+    )
+    _predict_packets(forest, rows, order, room, moments)
+    return moments
+
+
+class _Room(NamedTuple):
+    """For the work on one packet."""
+
+    columns: np.ndarray  # on (feature, row)
+    visits: np.ndarray  # at this depth, at the next, and at leaves
+    leaves: np.ndarray  # on (row, tree), in one fold
+    sums: np.ndarray  # on (row, output, fold)
 
 
 @kernel
-def predict_folds(
-    forest: Forest, rows: np.ndarray, mean: np.ndarray, variance: np.ndarray
+def _first_leaves(forest: Forest, rows: np.ndarray) -> np.ndarray:
+    nodes, reached = forest.nodes, np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        at = np.int64(forest.roots[0, 0])
+        while nodes[at].feature != LEAF:
+            is_right = rows[i, nodes[at].feature] > nodes[at].threshold
+            at = np.int64(nodes[at].link) if is_right else at + 1
+        reached[i] = at
+    return reached
+
+
+@lean_kernel
+def _predict_packets(
+    forest: Forest, rows: np.ndarray, order: np.ndarray, room: _Room, moments: np.ndarray
 ) -> None:
-    """Fill in the mean and variance among the folds, for finite float32 `rows`."""
-    nodes, roots, depth, values = forest
-    (n_folds, n_trees), n_outputs = roots.shape, values.shape[1]
-    block = np.zeros((ROWS_PER_PASS + LANES, rows.shape[1]), dtype=np.float32)
-    sums = np.empty((n_folds, ROWS_PER_PASS + LANES, n_outputs), dtype=np.float32)
-    at = np.empty(LANES, dtype=np.uint32)
-    for first in range(0, len(rows), ROWS_PER_PASS):
-        count = min(ROWS_PER_PASS, len(rows) - first)
-        for i in range(count):
-            for j in range(rows.shape[1]):
-                block[i, j] = rows[first + i, j]
-        sums[:] = 0
+    (n_folds, n_trees), sums = forest.roots.shape, room.sums
+    for first in range(0, len(rows), PACKET):
+        packet = order[first : first + PACKET]
+        for i in range(len(packet)):
+            for feature in range(rows.shape[1]):
+                room.columns[feature, i] = rows[packet[i], feature]
         for fold in range(n_folds):
-            for tree in range(n_trees):
-                for start in range(0, count, LANES):
-                    at[:] = roots[fold, tree]
-                    for _ in range(depth):
-                        for lane in range(LANES):
-                            node = nodes[at[lane]]
-                            left, right = node.left, node.right
-                            value = block[np.uint64(start + lane), node.feature]
-                            at[lane] = left + (right - left) * (value > node.threshold)
-                    for lane in range(LANES):
-                        leaf, row = nodes[at[lane]].right, np.uint64(start + lane)
-                        for k in range(n_outputs):
-                            sums[fold, row, k] += values[leaf, k]
-        for i in range(count):
-            for k in range(n_outputs):
+            _descend(forest.nodes, forest.roots[fold], len(packet), room)
+            _add_leaves(forest.values, fold, len(packet), room)
+        for i in range(len(packet)):
+            for k in range(sums.shape[1]):
                 total = squares = 0.0
                 for fold in range(n_folds):
-                    total += sums[fold, i, k]
+                    total += sums[i, k, fold]
                 for fold in range(n_folds):
-                    squares += (sums[fold, i, k] - total / n_folds) ** 2
-                mean[first + i, k] = total / (n_folds * n_trees)
-                variance[first + i, k] = squares / (n_folds * n_trees**2)
+                    squares += (sums[i, k, fold] - total / n_folds) ** 2
+                moments[0, packet[i], k] = total / (n_folds * n_trees)
+                moments[1, packet[i], k] = squares / (n_folds * n_trees**2)
+
+
+@lean_kernel
+def _descend(nodes: np.ndarray, roots: np.ndarray, n_rows: int, room: _Room) -> None:
+    """Take the packet down all these trees, a depth at a time, to fill in `leaves`."""
+    columns, leaves = room.columns, room.leaves
+    here, below, ended = room.visits[0], room.visits[1], room.visits[2]
+    for tree in range(len(roots)):
+        _note(here[tree], ~word(0) >> word(PACKET - n_rows), roots[tree], tree)
+    n_here, n_ended = word(len(roots)), word(0)
+    while n_here:
+        n_below = word(0)
+        for n in range(n_here):
+            visit = here[n]
+            rows, at, tree = visit.rows, visit.node, visit.tree
+            node = nodes[at]
+            is_leaf, link, threshold = node.feature == LEAF, node.link, node.threshold
+            feature, greater = word(max(node.feature, 0)), word(0)
+            for row in range(columns.shape[1]):
+                greater |= word(columns[feature, row] > threshold) << word(row)
+            # Each visit is written, and is kept only if the count moves past it.
+            _note(ended[n_ended], rows, link, tree)
+            n_ended += word(is_leaf)
+            rows &= word(is_leaf) - word(1)
+            right = rows & greater
+            _note(below[n_below], rows ^ right, at + 1, tree)
+            n_below += word(rows != right)
+            _note(below[n_below], right, link, tree)
+            n_below += word(right != 0)
+        here, below, n_here = below, here, n_below
+    for n in range(n_ended):
+        rows, leaf, tree = ended[n].rows, ended[n].node, ended[n].tree
+        while rows:
+            others = rows & (rows - word(1))
+            row = BIT_NUMBERS[(rows ^ others) * word(DE_BRUIJN) >> word(58)]
+            leaves[word(row), tree], rows = leaf, others
+
+
+@lean_kernel
+def _note(visit: np.record, rows: np.uint64, node: int, tree: int) -> None:
+    visit.rows, visit.node, visit.tree = rows, node, tree
+
+
+@lean_kernel
+def _add_leaves(values: np.ndarray, fold: int, n_rows: int, room: _Room) -> None:
+    """Sum each row's leaves in the trees' order, whichever rows are beside it."""
+    last = values.shape[1] - 1
+    for i in range(n_rows):
+        for k in range(0, last + 1, SIDE_BY_SIDE):
+            a, b, c = word(k), word(min(k + 1, last)), word(min(k + 2, last))
+            x = y = z = np.float32(0)
+            for tree in range(room.leaves.shape[1]):
+                leaf = room.leaves[i, tree]
+                x, y, z = x + values[leaf, a], y + values[leaf, b], z + values[leaf, c]
+            room.sums[i, a, fold], room.sums[i, b, fold], room.sums[i, c, fold] = x, y, z
