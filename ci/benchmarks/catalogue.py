@@ -72,7 +72,9 @@ def signature(size, chunk, done):
         "reconstruct": lambda: done["fit"].signature.reconstruct(done["features"]),
         "sample": lambda: done["fit"].signature.sample((10, 300, 3000)[size]),
         "sweep": lambda: on.sweep(n_clusters=[3, 5]),
-        **plots(on, lambda: done["cluster"], f"map months profiles salinity ts {planes}"),
+        **plots(
+            on, lambda: done["cluster"], f"map months profiles salinity ts {planes}"
+        ),
         **plots(on, lambda: done["sweep"], "sweep bic"),
     }
 

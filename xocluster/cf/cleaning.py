@@ -38,6 +38,7 @@ from xocluster.parallel import (
     as_decided,
     block_shape,
     decided,
+    elementwise,
     is_lazy,
     may_read,
 )
@@ -276,11 +277,10 @@ def _without_zeros(
     if may_read(finder.ds, values) and not _has_zeros(values):
         return values
     if other is not None:
-        is_water = other != 0
-        if quantity in SALINITIES:  # a river has a temperature, and land none
-            is_water = is_water & (abs(other) < HUGE) & (abs(other - 273.15) > 1e-4)
-        masked = values.where((values != 0) | is_water)
-        is_changed = None if is_lazy(masked) else masked.count() < values.count()
+        mask = partial(_unless_both_zero, quantity in SALINITIES)
+        dtype = np.result_type(values.dtype, np.float32)
+        masked = elementwise(mask, values, other, dtype=dtype)
+        is_changed = None if is_lazy(masked) else bool(masked.count() < values.count())
     elif (axis := _vertical_axis(finder, values)) is None or axis.size < 2:
         masked, is_changed = as_decided(
             values, _are_zeros_land, lambda raw: np.where(raw == 0, np.nan, raw)
@@ -294,6 +294,15 @@ def _without_zeros(
     if is_changed is None or is_changed:
         notes.append("any zeros on land masked")
     return masked
+
+
+def _unless_both_zero(
+    is_salinity: bool, values: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    is_water = other != 0
+    if is_salinity:  # a river has a temperature, and land none
+        is_water &= (abs(other) < HUGE) & (abs(other - 273.15) > 1e-4)
+    return np.where((values != 0) | is_water, values, np.float32(np.nan))
 
 
 def _beside(

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -95,11 +95,14 @@ def _empty_index(cache: FunctionCache) -> None:
         cache.flush()
 
 
-class _ReadOnlyCache(FunctionCache):
-    """In the folder that numba would take first, with no test of writing there."""
+class _ReadOnlyFolders(CompileResultCacheImpl):
+    """The folders that numba tries, with no test of writing there."""
 
-    class _impl_class(CompileResultCacheImpl):  # noqa: N801
-        _locator_classes: ClassVar = [
-            type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
-            for locator in CompileResultCacheImpl._locator_classes
-        ]
+    _locator_classes: Any = [
+        cast(Any, type(kind.__name__, (kind,), {"ensure_cache_path": lambda _: None}))
+        for kind in CompileResultCacheImpl._locator_classes
+    ]
+
+
+class _ReadOnlyCache(FunctionCache):
+    _impl_class = _ReadOnlyFolders

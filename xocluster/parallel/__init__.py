@@ -18,6 +18,7 @@ from xocluster.parallel.lazy import (
     is_lazy,
     is_probed,
     present,
+    probes_have_values,
     reduced,
     shared,
     spread_sample,

@@ -11,7 +11,7 @@ import xarray as xr
 from xocluster.errors import InputError
 from xocluster.kernels.threads import map_in_threads
 from xocluster.options import block_size
-from xocluster.parallel.lazy import is_lazy, shared
+from xocluster.parallel.lazy import is_lazy, on_blocks, shared
 from xocluster.parallel.streaming import STAY_LAZY, block_shape, require_memory
 from xocluster.parallel.tasks import counted
 
@@ -62,46 +62,57 @@ def map_blocks(
             math.prod(o.sizes.values()) * np.dtype(o.dtype).itemsize for o in outputs
         )
         require_memory(item_bytes * math.prod(items.values()), "The result", STAY_LAZY)
-    lacking = [
-        [place - len(whole) for place, dim in enumerate(whole) if dim not in v.dims]
-        for v in variables
+    boxes = [c if isinstance(c, xr.Variable) else shared(c, lazy=lazy) for c in common]
+    counts = len(boxes), len(items), len(whole), at_once
+    of_block = partial(_map_one_block, work, outputs, *counts, lazy)
+    results = on_blocks(of_block, [*boxes, *variables], [*items, *whole], object)
+    if not isinstance(results, list):
+        results = [_part(results, len(items), *each) for each in enumerate(outputs)]
+    return [
+        xr.Variable((*items, *output.sizes), result)
+        for output, result in zip(outputs, results, strict=True)
     ]
-    applied = xr.apply_ufunc(
-        partial(_map_one_block, work, outputs, lacking, len(whole), at_once, lazy),
-        *(c if isinstance(c, xr.Variable) else shared(c, lazy=lazy) for c in common),
-        *variables,
-        input_core_dims=[[]] * len(common)
-        + [[d for d in whole if d in v.dims] for v in variables],
-        output_core_dims=[list(output.sizes) for output in outputs],
-        dask="parallelized",
-        output_dtypes=[output.dtype for output in outputs],
-        dask_gufunc_kwargs={"output_sizes": added, "allow_rechunk": True},
-        keep_attrs=False,
+
+
+def _part(blocks: Any, n_item_dims: int, place: int, output: Output) -> Any:
+    """One output, from a dask array whose blocks are each a list of them all."""
+    import dask.array
+
+    added = dict(enumerate(output.sizes.values(), blocks.ndim))
+    return dask.array.blockwise(
+        partial(_taken, blocks.ndim - n_item_dims, place),
+        (*range(n_item_dims), *added),
+        blocks,
+        tuple(range(blocks.ndim)),
+        new_axes=added,
+        meta=np.empty((0,) * (n_item_dims + len(added)), output.dtype),
     )
-    results = applied if len(outputs) > 1 else [applied]
-    return [result.transpose(*items, ...) for result in results]
+
+
+def _taken(n_whole: int, place: int, results: list) -> np.ndarray:
+    for _ in range(n_whole):  # dask lists the blocks along each, of which there is one.
+        (results,) = results
+    return results[place]
 
 
 def _map_one_block(
     work: Callable[..., Sequence[np.ndarray]],
     outputs: Sequence[Output],
-    lacking: list[list[int]],
+    n_common: int,
+    n_item_dims: int,
     n_whole: int,
     at_once: int,
     is_task: bool,
     *arguments: np.ndarray,
-) -> Any:
+) -> list[np.ndarray]:
     """Work through `at_once` items at a time, in threads unless this is dask's task."""
-    # xarray has taken the things out of their boxes, unless dask holds those.
-    common = [
-        np.ravel(box)[0] if isinstance(box, np.ndarray) else box
-        for box in arguments[: -len(lacking)]
-    ]
-    arrays = list(map(np.expand_dims, arguments[-len(lacking) :], lacking))
-    shape = np.broadcast_shapes(*(a.shape[: a.ndim - n_whole] for a in arrays))
+    common = [np.ravel(box)[0] for box in arguments[:n_common]]
+    ones = (1,) * (n_item_dims + n_whole)
+    arrays = [np.reshape(a, np.shape(a) or ones) for a in arguments[n_common:]]
+    shape = np.broadcast_shapes(*(array.shape[:n_item_dims] for array in arrays))
     n_items = math.prod(shape)
     for place, array in enumerate(arrays):
-        item_shape = array.shape[array.ndim - n_whole :]
+        item_shape = array.shape[n_item_dims:]
         arrays[place] = np.broadcast_to(array, shape + item_shape).reshape(
             n_items, *item_shape
         )
@@ -121,11 +132,10 @@ def _map_one_block(
         if is_task
         else counted(map_in_threads(fill, starts), len(starts))
     )
-    shaped = [
+    return [
         r.reshape((*shape, *o.sizes.values()))
         for r, o in zip(results, outputs, strict=True)
     ]
-    return tuple(shaped) if len(outputs) > 1 else shaped[0]
 
 
 def reduce_in_batches(

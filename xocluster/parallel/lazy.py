@@ -1,11 +1,13 @@
 """Array work that stays lazy on dask input and is immediate on any other."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
+from dask.utils import funcname
 
 from xocluster.parallel.tasks import compute
 
@@ -27,14 +29,48 @@ def elementwise(
     function: Callable[..., Any], *variables: xr.Variable, dtype: Any = np.float64
 ) -> xr.Variable:
     """Apply a function of plain arrays, broadcast by name; no attrs carry over."""
-    return xr.apply_ufunc(
-        function,
-        *(variable.to_base_variable() for variable in variables),
-        dask="parallelized",
-        output_dtypes=[dtype],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-        keep_attrs=False,
+    dims = [*dict.fromkeys(dim for variable in variables for dim in variable.dims)]
+    return xr.Variable(dims, on_blocks(function, variables, dims, dtype))
+
+
+def on_blocks(
+    function: Callable[..., Any],
+    variables: Sequence[xr.Variable],
+    dims: Sequence[Hashable],
+    dtype: Any,
+) -> Any:
+    """``function(*arrays)`` now, or a dask array of it for each block.
+
+    Each array is on `dims`, with length 1 along those that its variable lacks, unless
+    it is a scalar. dask makes one task of a chain of these, as it cannot with those of
+    ``xarray.apply_ufunc``.
+    """
+    axes = [tuple(map(dims.index, variable.dims)) for variable in variables]
+    work = partial(_broadcast, function, axes, len(dims))
+    if not any(map(is_lazy, variables)):
+        return work(*(variable.values for variable in variables))
+    import dask.array
+
+    arrays = (dask.array.asarray(v.data if is_lazy(v) else v.values) for v in variables)
+    return dask.array.blockwise(
+        work,
+        tuple(range(len(dims))),
+        *chain(*zip(arrays, axes, strict=True)),
+        token=funcname(function),
+        meta=np.empty((0,) * len(dims), dtype),
     )
+
+
+def _broadcast(
+    function: Callable[..., Any], axes: list[tuple], n_dims: int, *arrays: np.ndarray
+) -> Any:
+    def laid_out(array: np.ndarray, own: tuple[int, ...]) -> np.ndarray:
+        if not own or own == tuple(range(n_dims)):
+            return array
+        lacking = [axis for axis in range(n_dims) if axis not in own]
+        return np.expand_dims(array.transpose(np.argsort(own)), lacking)
+
+    return function(*map(laid_out, arrays, axes))
 
 
 def shared(thing: object, *, lazy: bool) -> xr.Variable:
@@ -128,21 +164,24 @@ def decided(variable: xr.Variable, decide: Callable[[np.ndarray], Any]) -> xr.Va
         return xr.Variable((), decide(present(variable.values)))
     import dask.array
 
-    data = variable.data if variable.ndim else variable.data[None]
-    picks = np.unique(np.linspace(0, data.npartitions - 1, PROBED_CHUNKS).astype(int))
-    # Cutting the probes from the array itself keeps dask from fusing each read with
-    # the decision. If it did, it would read all of one variable before any other.
-    blocks = [data.blocks[np.unravel_index(pick, data.numblocks)] for pick in picks]
     probes = [
         dask.array.blockwise(
-            _probe, (), block, range(data.ndim), concatenate=True, meta=_BOX
+            _probe, (), block, range(block.ndim), concatenate=True, meta=_BOX
         )
-        for block in blocks
+        for block in _probed_blocks(variable)
     ]
     decision = dask.array.map_blocks(
         partial(_on_probes, decide), *probes, meta=np.empty((), int)
     )
     return xr.Variable((), decision)
+
+
+def _probed_blocks(variable: xr.Variable) -> list[Any]:
+    data = variable.data if variable.ndim else variable.data[None]
+    picks = np.unique(np.linspace(0, data.npartitions - 1, PROBED_CHUNKS).astype(int))
+    # Cutting the probes from the array itself keeps dask from fusing each read with
+    # the decision. If it did, it would read all of one variable before any other.
+    return [data.blocks[np.unravel_index(pick, data.numblocks)] for pick in picks]
 
 
 def is_probed(variable: xr.Variable) -> bool:
@@ -206,11 +245,16 @@ def _on_probes(decide: Callable[[np.ndarray], Any], *boxes: np.ndarray) -> np.nd
     return np.array(decide(np.concatenate([box[()] for box in boxes])))
 
 
+def probes_have_values(variable: xr.Variable) -> bool:
+    """Whether anything is not missing in the chunks that `decided` would see."""
+    return any(block.any().compute() for block in _probed_blocks(variable.notnull()))
+
+
 def has_values(variable: xr.Variable) -> bool:
-    """Whether anything is not missing. It is read only up to the first value."""
+    """Whether anything is not missing. Little is read if much of it is there."""
     if is_lazy(variable):
-        return any(
-            block.any().compute() for block in variable.notnull().data.blocks.ravel()
+        return probes_have_values(variable) or (
+            is_probed(variable) and bool(variable.notnull().any())
         )
     if variable.size <= TAKEN_PER_TASK:
         return bool(variable.notnull().any())

@@ -75,7 +75,9 @@ def _leading_axes(rows: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _screened(centres: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, ...]:
+def _screened(
+    centres: np.ndarray, axes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What the screens need: `coarse`, `leading` and `least_norms`."""
     single, n_terms = np.finfo(np.float32), centres.shape[1] + 4
     lost = n_terms * float(single.eps) / 2, n_terms * float(single.tiny)
@@ -132,7 +134,7 @@ def _find_nearest(clusters: _Clusters) -> None:
 
         # The seekers' own tiles give costs that rule out most of the others.
         search_in(home := np.unique(seekers // TILE))
-        is_open = (bounds <= clusters.costs[seekers, None]).any(axis=0)
+        is_open = np.asarray((bounds <= clusters.costs[seekers, None]).any(axis=0))
         is_open[home] = False
         search_in(np.flatnonzero(is_open))
 
@@ -192,17 +194,23 @@ def _keep_cheapest(
             if bounds[n, tiles[m]] > least:
                 continue
             first = tiles[m] * TILE
-            row, norms, theirs = products[n, m * TILE :], least_norms[first:], inverses[first:]
+            row, norms, theirs = (
+                products[n, m * TILE :],
+                least_norms[first:],
+                inverses[first:],
+            )
             n_possible = 0  # A count vectorises, where the search below cannot.
             for k in range(TILE):
-                n_possible += norm + norms[k] - 2 * row[k] <= least * (inverse + theirs[k])
+                n_possible += norm + norms[k] - 2 * row[k] <= least * (
+                    inverse + theirs[k]
+                )
             for k in range(TILE if n_possible else 0):
                 j, softness = first + k, inverse + theirs[k]
                 if norm + norms[k] - 2 * row[k] <= least * softness and j != i:
                     squared = 0.0
                     for t in range(centres.shape[1]):
                         squared += (centres[i, t] - centres[j, t]) ** 2
-                    # Both of a pair break a tie alike, so an even chain pairs up at once.
+                    # Both break a tie alike, so an even chain pairs up at once.
                     cost, me = squared / softness, members[i]
                     if cost < least or (
                         cost == least and me ^ members[j] < me ^ members[nearest[i]]

@@ -94,7 +94,11 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
             j = middle
             for k in range(first, end):
                 is_left = j == end or (i < middle and keys[order[i]] <= keys[order[j]])
-                merged[k], i, j = order[i if is_left else j], i + is_left, j + (not is_left)
+                merged[k], i, j = (
+                    order[i if is_left else j],
+                    i + is_left,
+                    j + (not is_left),
+                )
         order, merged, length = merged, order, 2 * length
     return order
 

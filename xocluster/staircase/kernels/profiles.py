@@ -176,10 +176,10 @@ def _holes(p: np.ndarray) -> np.ndarray:
     holes = np.zeros(len(widths), np.bool_)
     for i in range(len(widths)):
         last = len(widths) - 1
-        least = min(widths[min(i + 1, last)], widths[min(i + 2, last)], widths[min(i + 3, last)])
-        if widths[i] > LEAST_HOLE and (
-            widths[i] > HOLE * least or i == last
-        ):
+        least = min(
+            widths[min(i + 1, last)], widths[min(i + 2, last)], widths[min(i + 3, last)]
+        )
+        if widths[i] > LEAST_HOLE and (widths[i] > HOLE * least or i == last):
             # Each side apart, since floats change their spacing with depth.
             above, below = widths[max(i - 3, 0) : i], widths[i + 1 : i + 4]
             usual = _median(above) if len(above) else 0.0

@@ -1,18 +1,22 @@
 """How much of each water mass a grid holds."""
 
+from functools import reduce
+
 import numpy as np
 import xarray as xr
 
 from xocluster.cf import MOST_LEFT_OUT, Names, Resolver, Tally
 from xocluster.errors import InputError, warn
 from xocluster.geometry import find_grid, vertical_dim
-from xocluster.parallel import collected, computed, stays_lazy
+from xocluster.parallel import Output, collected, map_blocks, stays_lazy
 from xocluster.results import described_as, on_samples, provenance
 from xocluster.watermass.by_name import POOR_FITS, GivenFractions, mass_coordinates
 from xocluster.watermass.change.stations import inventory_of_casts
 from xocluster.watermass.features import THETA
 
 LEAST_SHARE = 0.001  # of the whole volume, below which a mass counts as absent
+VALUES_AT_ONCE = 200_000
+CAUSES = POOR_FITS, "lie outside the forest's training (predict with extrapolate=True)"
 
 
 def inventory(
@@ -31,19 +35,20 @@ def inventory(
             "An inventory needs two levels or more. Call it on the Dataset that holds "
             "the depths."
         )
-    is_solved = fraction.notnull().any("source")
-    is_counted = is_solved & ~poor_fit
-    is_poor = is_solved & poor_fit
-    is_outside = fractions.flag(ds, "outside_training", sizes) & ~is_solved
-    heights = grid.thickness(level).where(is_counted, 0)
-    # A product of float64 and float32 would double the largest array.
-    parts = fraction.fillna(0) * heights.astype(np.result_type(fraction.dtype, "f4"))
-    thickness = parts.sum(level, dtype=np.float64).where(is_counted.any(level))
+    is_outside = fractions.flag(ds, "outside_training", sizes)
+    n_masses = len(fractions.masses)
+    thickness, missed, counts = map_blocks(
+        _of_columns,
+        [fraction, grid.thickness(level), poor_fit, is_outside],
+        dict(fraction.sizes) | sizes,
+        [Output({"source": n_masses}), Output({}), Output({"_cause": 3}, np.int32)],
+        whole=[level, "source"],
+        at_once=VALUES_AT_ONCE // (sizes[level] * n_masses) + 1,
+    )
     table = {"thickness": described_as(thickness, "thickness of the water mass", "m")}
     if grid.has_areas:
         volume = (thickness * grid.areas).sum(grid.dims, min_count=1)
         table["volume"] = described_as(volume, "volume of the water mass", "m3")
-        missed = grid.thickness(level).where(is_poor | is_outside, 0).sum([level])
         missed = (missed * grid.areas).sum(grid.dims)
         table["volume_left_out"] = described_as(
             missed, "volume that counts for no mass", "m3"
@@ -53,19 +58,34 @@ def inventory(
     result = on_samples(ds, table, "Water-mass inventory", attrs, coords)
     if stays_lazy():
         return result
-    lost = {
-        POOR_FITS: is_poor,
-        "lie outside the forest's training (predict with extrapolate=True)": is_outside,
-    }
-    counts = computed(
-        {key: cells.sum() for key, cells in (lost | {"": is_counted}).items()}
+    result = collected(result.assign(_counts=counts.sum(counts.dims[:-1])))
+    n_counted, *n_lost = result.variables["_counts"].values.tolist()
+    result, by_cause = (
+        result.drop_vars("_counts"),
+        dict(zip(CAUSES, n_lost, strict=True)),
     )
-    n_counted, by_cause = int(counts.pop("")), {k: int(n) for k, n in counts.items()}
     Tally(n_counted, by_cause).report(what="cells")
-    result = collected(result)
     if grid.has_areas and sum(by_cause.values()) <= MOST_LEFT_OUT * n_counted:
         _warn_if_it_matters(result, max(by_cause, key=by_cause.__getitem__))
     return result
+
+
+def _of_columns(
+    fraction: np.ndarray,
+    heights: np.ndarray,
+    is_poor: np.ndarray,
+    is_outside: np.ndarray,
+) -> list[np.ndarray]:
+    """Each mass's thickness, that left out, and the cells counted or lost by cause."""
+    is_known = ~np.isnan(fraction)
+    is_solved = reduce(np.logical_or, np.moveaxis(is_known, -1, 0))
+    is_poor, is_outside = is_poor[..., 0] & is_solved, is_outside[..., 0] & ~is_solved
+    is_counted, heights = is_solved & ~is_poor, np.nan_to_num(heights[..., 0])
+    shares = np.where(is_known, fraction, np.float64(0))
+    thickness = np.matmul((heights * is_counted)[:, None], shares)[:, 0]
+    thickness[~is_counted.any(axis=1)] = np.nan
+    counts = np.stack([is_counted, is_poor, is_outside]).sum(axis=2).T
+    return [thickness, np.sum(heights * (is_poor | is_outside), axis=1), counts]
 
 
 def _warn_if_it_matters(result: xr.Dataset, cause: str) -> None:

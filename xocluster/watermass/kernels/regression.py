@@ -20,6 +20,7 @@ LONGEST_GAP = 0.3  # of its span, that a series with limits may have
 DEPENDENT = 1e-10  # A term that adds less than this share to the others is dropped.
 ROUNDING = 1e-12  # of a series' sum of squares; smaller residuals are not believed
 SERIES_AT_ONCE = 32_768
+VALUES_AT_ONCE = 8 * SERIES_AT_ONCE
 
 
 def design(years: np.ndarray) -> np.ndarray:
@@ -35,12 +36,18 @@ def design(years: np.ndarray) -> np.ndarray:
     return np.column_stack([years - years.mean(), np.ones(len(years)), seasons, slow])
 
 
-def _has_long_gap(years: np.ndarray, is_known: np.ndarray) -> np.ndarray:
-    """For each row of `is_known`. The slow waves cannot be seen across such a gap."""
-    known = np.where(is_known, years, np.nan)
+def _of_patterns(terms: np.ndarray, packed: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each row of known times: its Gram matrix, any long gap, and its share of all.
+
+    The slow waves cannot be seen across a long gap.
+    """
+    is_known = np.unpackbits(packed, axis=1, count=len(terms))
+    gram = np.tensordot(is_known * 1.0, terms[:, :, None] * terms[:, None], 1)
+    known = np.where(is_known, terms[:, 0], np.nan)
     last = np.fmax.accumulate(known, axis=1)
     span = last[:, -1] - np.fmin.reduce(known, axis=1)
-    return np.fmax.reduce(np.diff(last), axis=1) > LONGEST_GAP * span
+    has_long_gap = np.fmax.reduce(np.diff(last), axis=1) > LONGEST_GAP * span
+    return gram, has_long_gap, is_known.mean(axis=1)
 
 
 class Regression:
@@ -62,7 +69,7 @@ class Regression:
         """The next times, on (time, series)."""
         times = np.arange(self._n_added, self._n_added + len(values))
         self._n_added += len(values)
-        width = max(SERIES_AT_ONCE * 8 // len(values), 1)
+        width = max(VALUES_AT_ONCE // len(values), 1)
         for start in range(0, values.shape[1], width):
             series = slice(start, start + width)
             y = np.array(values[:, series], dtype=float)
@@ -90,8 +97,12 @@ class Regression:
         # Series with the same gaps, as most have, share their matrices.
         keys = packed.view(f"V{packed.shape[1]}")[:, 0]
         _, example, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        is_known = np.unpackbits(packed[example], axis=1, count=len(terms))
-        gram = np.tensordot(is_known * 1.0, terms[:, :, None] * terms[:, None], 1)
+        # A batch at a time, since each pattern is as long as the record.
+        batches = np.array_split(
+            example, len(example) * len(terms) // VALUES_AT_ONCE + 1
+        )
+        described = (_of_patterns(terms, packed[batch]) for batch in batches)
+        gram, has_long_gap, share = map(np.concatenate, zip(*described, strict=True))
         fitted, slow = slice(-N_SLOW), slice(-N_SLOW, None)
         inverse = np.linalg.pinv(gram[:, fitted, fitted], DEPENDENT, hermitian=True)
         # What is left of the slow waves after the fit, as unit shapes.
@@ -109,8 +120,8 @@ class Regression:
         freedom = is_left.sum(axis=1)[pattern]
         variance = np.maximum(variability, ROUNDING * squares) / freedom
         error = np.sqrt(variance * inverse[pattern, 0, 0])
-        error[_has_long_gap(terms[:, 0], is_known)[pattern]] = np.nan
+        error[has_long_gap[pattern]] = np.nan
         p_value = np.where(error != 0, stats.p_value(slope, error, freedom), 1)
-        is_enough = is_known.mean(axis=1)[pattern] >= LEAST_SHARE
+        is_enough = share[pattern] >= LEAST_SHARE
         figures = [slope, error, stats.margin(error, freedom.clip(1)), p_value]
         return np.where(is_enough & (freedom > 0), figures, np.nan)

@@ -95,7 +95,11 @@ def _first_leaves(forest: Forest, rows: np.ndarray) -> np.ndarray:
 
 @lean_kernel
 def _predict_packets(
-    forest: Forest, rows: np.ndarray, order: np.ndarray, room: _Room, moments: np.ndarray
+    forest: Forest,
+    rows: np.ndarray,
+    order: np.ndarray,
+    room: _Room,
+    moments: np.ndarray,
 ) -> None:
     (n_folds, n_trees), sums = forest.roots.shape, room.sums
     for first in range(0, len(rows), PACKET):
@@ -169,4 +173,8 @@ def _add_leaves(values: np.ndarray, fold: int, n_rows: int, room: _Room) -> None
             for tree in range(room.leaves.shape[1]):
                 leaf = room.leaves[i, tree]
                 x, y, z = x + values[leaf, a], y + values[leaf, b], z + values[leaf, c]
-            room.sums[i, a, fold], room.sums[i, b, fold], room.sums[i, c, fold] = x, y, z
+            room.sums[i, a, fold], room.sums[i, b, fold], room.sums[i, c, fold] = (
+                x,
+                y,
+                z,
+            )
