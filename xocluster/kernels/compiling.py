@@ -98,10 +98,10 @@ def _empty_index(cache: FunctionCache) -> None:
 class _ReadOnlyFolders(CompileResultCacheImpl):
     """The folders that numba tries, with no test of writing there."""
 
-    _locator_classes: Any = [
-        cast(Any, type(kind.__name__, (kind,), {"ensure_cache_path": lambda _: None}))
+    _locator_classes: Any = tuple(
+        type(kind.__name__, (kind,), {"ensure_cache_path": lambda _: None})
         for kind in CompileResultCacheImpl._locator_classes
-    ]
+    )
 
 
 class _ReadOnlyCache(FunctionCache):

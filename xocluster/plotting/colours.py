@@ -19,6 +19,7 @@ NOISE_GREY = (0.78, 0.78, 0.78)
 FIRST_COLOUR = (0.12, 0.42, 0.75)
 N_COLOURS = 64  # after which they repeat
 MOST_IN_LEGEND = 30
+MOST_MINGLED = 100_000  # dots that are drawn in the samples' order
 # From linear RGB to Oklab, in which distance follows what the eye tells apart.
 TO_CONES = np.array(
     [[0.412, 0.536, 0.051], [0.212, 0.681, 0.107], [0.088, 0.282, 0.630]]
@@ -54,10 +55,19 @@ def scatter_labels(
     ax: "Axes", x: np.ndarray, y: np.ndarray, labels: np.ndarray, size: float
 ) -> None:
     """A dot for each analysed sample, with the clusters drawn over the noise."""
-    for shown in (labels == NOISE, labels >= 0):
-        if shown.any():
-            colour = colours(labels[shown])
-            ax.scatter(x[shown], y[shown], size, colour, linewidths=0, rasterized=True)
+    style: dict[str, Any] = {"linewidths": 0, "rasterized": True}
+    if (is_noise := labels == NOISE).any():
+        ax.scatter(x[is_noise], y[is_noise], size, colours([NOISE]), **style)
+    shown = np.flatnonzero(labels >= 0)
+    if len(shown) > MOST_MINGLED:
+        # Dots of one colour are stamped, which is far quicker. The rarest go on top.
+        shades = labels[shown] % N_COLOURS
+        counts = np.bincount(shades)
+        for shade in np.argsort(-counts)[: np.count_nonzero(counts)]:
+            alike = shown[shades == shade]
+            ax.scatter(x[alike], y[alike], size, colours([shade]), **style)
+    elif len(shown):
+        ax.scatter(x[shown], y[shown], size, colours(labels[shown]), **style)
 
 
 def label_style(

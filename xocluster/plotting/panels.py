@@ -214,8 +214,7 @@ class Panel:
 
         edges = []
         for block in self.blocks():
-            x, y = self.corners(block)
-            points = np.stack(np.meshgrid(x, y) if x.ndim == 1 else (x, y), axis=-1)
+            points = self._corner_points(block)
             padded = np.pad(np.fmax(labels[block], -1), 1, constant_values=-1)
             if self.turn and np.ptp(points[0, :, 0]) > self.turn - 1e-6:
                 padded[:, [0, -1]] = padded[:, [-2, 1]]  # A global map's edges meet.
@@ -238,15 +237,29 @@ class Panel:
 
     def hatch(self, ax: "Axes", is_marked: np.ndarray) -> None:
         """Hatch the marked cells, or cross the marked dots."""
+        from matplotlib.collections import PathCollection
+        from matplotlib.path import Path
+
         style = self.prepare(ax)
         if self.is_scattered:
             x, y = self.x[is_marked], self.y[is_marked]
             ax.scatter(x, y, 8, "black", marker="x", linewidths=0.5, **style)
             return
-        style |= {"hatch": "////", "facecolor": "none", "edgecolor": "black", "lw": 0}
+        cells = []
         for block in self.blocks():
-            hatched = np.ma.masked_equal(is_marked[block], False)
-            ax.pcolor(*self.corners(block), hatched, **style)
+            at = self._corner_points(block)
+            around = np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, 1:], at[1:, :-1]], 2)
+            is_whole = ~self.spans_seam(np.ptp(around[..., 0], axis=-1))
+            cells.append(around[is_marked[block] & is_whole])
+        # As one path, since Matplotlib makes the pattern anew for each.
+        path = Path.make_compound_path_from_polys(np.concatenate(cells))
+        style |= {"hatch": "////", "facecolor": "none", "edgecolor": "black", "lw": 0}
+        ax.add_collection(PathCollection([path], **style), autolim=False)
+
+    def _corner_points(self, block: Any) -> np.ndarray:
+        """`corners` on (row, column, x or y)."""
+        x, y = self.corners(block)
+        return np.stack(np.meshgrid(x, y) if x.ndim == 1 else (x, y), axis=-1)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from xocluster.signature.features import safe_for_esig
 from xocluster.signature.kernels.lie import bracket_names, exponentials, log_signatures
 from xocluster.signature.kernels.paths import (
     degree_starts,
-    signature_and_jacobian,
+    jacobians,
     signatures,
 )
 
@@ -82,15 +82,13 @@ def test_a_batch_equals_its_paths_alone():
     )
 
 
-@given(seeds)
-def test_the_jacobian_matches_finite_differences(seed):
+@given(seeds, st.integers(1, 4))
+def test_the_jacobian_matches_finite_differences(seed, order):
     path, direction = walk(seed), walk(seed + 1)
-    terms, slopes = signature_and_jacobian(
-        path, direction[:, :, None], degree_starts(3, 3)
+    turns = np.diff(direction, axis=0)[:, :, None]
+    (slopes,) = jacobians(path[None], turns, degree_starts(3, order))
+    ahead, behind = (
+        signatures(path + step * direction, np.array([0, 12]), order)[0]
+        for step in (1e-5, -1e-5)
     )
-    ahead, here, behind = (
-        signatures(path + step * direction, np.array([0, 12]), 3)[0]
-        for step in (1e-5, 0, -1e-5)
-    )
-    np.testing.assert_allclose(terms, here, atol=1e-12)
-    np.testing.assert_allclose(slopes[:, 0], (ahead - behind) / 2e-5, atol=1e-7)
+    np.testing.assert_allclose(slopes[:, 0], (ahead - behind) / 2e-5, atol=1e-6)

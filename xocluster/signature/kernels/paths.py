@@ -344,37 +344,60 @@ def _append(
 
 
 @kernel
-def signature_and_jacobian(
-    points: np.ndarray, directions: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One path's signature, and its derivatives on (term, direction).
+def jacobians(paths: np.ndarray, turns: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The derivatives of the signatures of `paths`, on (path, term, direction).
 
-    `directions` is on (point, coordinate, direction). This is `_append` with the
-    product rule applied to each step.
+    `turns` is how each step changes along each direction, on (step, coordinate,
+    direction). This is `_append` with the product rule applied to each step.
     """
-    width, n_directions = directions.shape[1:]
-    terms, slopes = np.zeros(starts[-1]), np.zeros((starts[-1], n_directions))
-    carried, carried_slopes = np.empty_like(terms), np.empty_like(slopes)
-    for i in range(1, len(points)):
-        step, turn = points[i] - points[i - 1], directions[i] - directions[i - 1]
-        for degree in range(len(starts) - 1, 0, -1):
+    width, n_directions = turns.shape[1:]
+    slopes = np.zeros((len(paths), starts[-1], n_directions))
+    terms, carried, step = np.empty(starts[-1]), np.empty(starts[-1]), np.empty(width)
+    carried_slopes = np.empty(slopes.shape[1:])
+    for path in range(len(paths)):
+        terms[:] = 0.0
+        for i in range(len(turns)):
             for j in range(width):
-                carried[j] = step[j] / degree
-                for k in range(n_directions):
-                    carried_slopes[j, k] = turn[j, k] / degree
-            for lower in range(1, degree):
-                factor = 1 / (degree - lower)
-                for word in range(starts[lower - 1], starts[lower]):
-                    held = terms[word] + carried[word]
-                    for j in range(width):
-                        longer = (word + 1) * width + j
-                        carried[longer] = held * step[j] * factor
-                        for k in range(n_directions):
-                            slope = slopes[word, k] + carried_slopes[word, k]
-                            product = slope * step[j] + held * turn[j, k]
-                            carried_slopes[longer, k] = product * factor
-            for word in range(starts[degree - 1], starts[degree]):
-                terms[word] += carried[word]
-                for k in range(n_directions):
-                    slopes[word, k] += carried_slopes[word, k]
-    return terms, slopes
+                step[j] = paths[path, i + 1, j] - paths[path, i, j]
+            _append_slopes(
+                terms, slopes[path], step, turns[i], starts, carried, carried_slopes
+            )
+    return slopes
+
+
+@lean_kernel
+def _append_slopes(
+    terms: np.ndarray,
+    slopes: np.ndarray,
+    step: np.ndarray,
+    turn: np.ndarray,
+    starts: np.ndarray,
+    carried: np.ndarray,
+    carried_slopes: np.ndarray,
+) -> None:
+    width, n = turn.shape
+    for degree in range(len(starts) - 1, 1, -1):
+        for j in range(width):
+            carried[j] = terms[j] + step[j] / degree
+            for k in range(n):
+                carried_slopes[j, k] = slopes[j, k] + turn[j, k] * (1 / degree)
+        for lower in range(1, degree):
+            factor = 1 / (degree - lower)
+            for word in range(starts[lower - 1], starts[lower]):
+                held, held_slopes = carried[word] * factor, carried_slopes[word]
+                for j in range(width):
+                    longer, by = (word + 1) * width + j, step[j] * factor
+                    own, turned = slopes[longer], turn[j]
+                    if lower + 1 == degree:
+                        terms[longer] += held * step[j]
+                        for k in range(n):
+                            own[k] += held_slopes[k] * by + held * turned[k]
+                    else:
+                        carried[longer] = terms[longer] + held * step[j]
+                        onward = carried_slopes[longer]
+                        for k in range(n):
+                            onward[k] = own[k] + held_slopes[k] * by + held * turned[k]
+    for j in range(width):
+        terms[j] += step[j]
+        for k in range(n):
+            slopes[j, k] += turn[j, k]

@@ -84,14 +84,13 @@ def fitted_profiles(
         targets = np.hstack([ends, exponentials(logs, options.letters, options.order)])
     slack = SLACK * _distance_from_paths(targets, decoder.term_scale, options)
     allowed = (TERM_MISFIT + slack[:, None]) * decoder.term_scale
-    for profile, target, tolerance in zip(profiles, targets, allowed, strict=True):
-        if not np.isnan(target).any():
-            path = averaging @ np.column_stack([options.pressures, *profile])
-            path[0, 0] = options.span[0]
-            path = (path - origin) / unit
-            profile += modes @ _refine(
-                path, directions, target, tolerance, options.order
-            )
+    known = np.flatnonzero(~np.isnan(targets).any(axis=1))
+    pressures = np.broadcast_to(options.pressures, (len(known), 1, len(averaging.T)))
+    paths = averaging @ np.concatenate([pressures, profiles[known]], 1).swapaxes(1, 2)
+    paths[:, 0, 0] = options.span[0]
+    paths = (paths - origin) / unit
+    moves = _refined(paths, directions, targets[known], allowed[known], options.order)
+    profiles[known] += np.tensordot(moves, modes, (1, 2))
     return profiles
 
 
@@ -115,31 +114,41 @@ def _distance_from_paths(
     return np.sqrt(np.mean(((terms - nearest) / scale[n_ends:]) ** 2, axis=1))
 
 
-def _refine(
-    path: np.ndarray,
+def _refined(
+    paths: np.ndarray,
     directions: np.ndarray,
-    target: np.ndarray,
-    tolerance: np.ndarray,
+    targets: np.ndarray,
+    tolerances: np.ndarray,
     order: int,
 ) -> np.ndarray:
-    """How far to move along each direction: Eq. 23's minimum, by Gauss–Newton."""
-    from xocluster.signature.kernels.paths import degree_starts, signature_and_jacobian
+    """Each path's move along each direction: Eq. 23's minimum, by Gauss–Newton."""
+    from xocluster.signature.kernels.paths import degree_starts, jacobians, signatures
 
-    starts = degree_starts(path.shape[1], order)
-    best = trial = np.zeros(directions.shape[-1])
-    least = np.inf
+    n_points, width, n_directions = directions.shape
+    starts, turns = degree_starts(width, order), np.diff(directions, axis=0)
+    best, trial = np.zeros((2, len(paths), n_directions))
+    least, going = np.full(len(paths), np.inf), np.arange(len(paths))
     for _ in range(MOST_STEPS):
-        moved = path + directions @ trial
-        terms, slopes = signature_and_jacobian(moved, directions, starts)
-        misfit = (np.concatenate([moved[-1, 1:], terms]) - target) / tolerance
-        cost = misfit @ misfit + trial @ trial
-        if abs(least - cost) < LEAST_GAIN * (1 + cost):
+        moved = paths[going] + np.tensordot(trial[going], directions, (1, 2))
+        offsets = n_points * np.arange(len(going) + 1)
+        terms = signatures(moved.reshape(-1, width), offsets, order)
+        misfit = (np.hstack([moved[:, -1, 1:], terms]) - targets[going]) / tolerances[
+            going
+        ]
+        cost = np.sum(misfit**2, axis=1) + np.sum(trial[going] ** 2, axis=1)
+        is_settled = abs(least[going] - cost) < LEAST_GAIN * (1 + cost)
+        is_better = ~is_settled & (cost < least[going])
+        better, worse = going[is_better], going[~is_settled & ~is_better]
+        trial[worse] = (trial[worse] + best[worse]) / 2
+        best[better], least[better] = trial[better], cost[is_better]
+        slopes = jacobians(moved[is_better], turns, starts)
+        of_ends = np.broadcast_to(
+            directions[-1, 1:], (len(better), width - 1, n_directions)
+        )
+        jacobian = np.concatenate([of_ends, slopes], 1) / tolerances[better, :, None]
+        curvature = jacobian.swapaxes(1, 2) @ jacobian + np.eye(n_directions)
+        gradient = np.einsum("itd,it->id", jacobian, misfit[is_better]) + best[better]
+        trial[better] -= np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        if not len(going := going[~is_settled]):
             break
-        if not cost < least:
-            trial = (trial + best) / 2
-            continue
-        best, least = trial, cost
-        jacobian = np.vstack([directions[-1, 1:], slopes]) / tolerance[:, None]
-        curvature = jacobian.T @ jacobian + np.eye(len(best))
-        trial = best - np.linalg.solve(curvature, jacobian.T @ misfit + best)
     return best

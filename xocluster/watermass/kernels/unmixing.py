@@ -170,12 +170,14 @@ class Problem(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """A row for each sample. The last two may be empty."""
+    """A row for each sample. The last three may be empty."""
 
     tracers: np.ndarray  # less their table's mean; NaN has no weight
     tables: np.ndarray
     factors: np.ndarray  # of the weights
     penalties: np.ndarray  # of the masses, which each of their subtypes bears
+    # Unknowns near the answer. With these, the unknowns are all that is worked out.
+    guesses: np.ndarray
 
 
 class Answers(NamedTuple):
@@ -247,10 +249,14 @@ def _solve_samples(
         )
         for i in range(n_types, n if is_restrained else 0):
             w.gram[i, i] *= 1 + RESTRAINT
+        for i in range(n):
+            s.optimum[i] = inputs.guesses[row, i] if len(inputs.guesses) else 0.0
         is_apart = _optimum(problem, w, s, s.optimum)
         total = _total(s, s.optimum)
         for i in range(n):
             answers.unknowns[row, i] = s.optimum[i] / total
+        if len(inputs.guesses):
+            continue
         _measure(problem, inputs, row, s, answers)
         doubt = DOUBTFUL if is_restrained else _doubt(w, s, n_types, total, is_apart)
         # Subtypes can trade places while their sums stay as they are.
@@ -261,6 +267,8 @@ def _solve_samples(
             share = _share(s, s.optimum, mass)
             for end in range(0 if len(bounds) else 1, 2):
                 _pull(s, w, mass, 3.0 * end - 1.0)
+                for i in range(n):
+                    s.probe[i] = 0.0
                 _optimum(problem, w, s, s.probe)
                 extreme = _share(s, s.probe, mass)
                 answers.ambiguous[row] |= abs(extreme - share) > LEAST_RANGE
@@ -389,14 +397,17 @@ def _set_up(sample: np.ndarray, s: _Scratch, w: Workspace) -> None:
 
 @lean_kernel
 def _optimum(problem: Problem, w: Workspace, s: _Scratch, best: np.ndarray) -> bool:
-    """Put the best of the cones in `best`; say if its columns are clearly apart."""
+    """Go from `best` to the best of the cones; say if its columns are clearly apart."""
     n, most, size, is_apart = len(best), -np.inf, ZERO, False
     for i in range(n):
-        w.x[i] = 0.0
+        is_free = best[i] * s.allowed[i] * problem.cones[0, i] > 0 and extend(
+            w, size, i, DEPENDENT
+        )
+        w.x[i], size = best[i] * is_free, size + is_free
     for cone in range(int(s.settings[N_CONES])):
         for i in range(n):
             w.signs[i] = s.allowed[i] * problem.cones[cone, i]
-        size = solve(w, size)
+        size = solve(w, size if cone else _descend(w, size))
         gain, is_bound = 0.0, False
         for i in range(n):
             gain += w.target[i] * w.x[i]

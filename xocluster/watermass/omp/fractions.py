@@ -25,7 +25,12 @@ from xocluster.watermass.by_name import (
     mass_coordinates,
 )
 from xocluster.watermass.features import OXYGEN, PerSample, Samples, tracer_coordinates
-from xocluster.watermass.omp.mixing_model import MixingModel, Observed, optimum, solve
+from xocluster.watermass.omp.mixing_model import (
+    MixingModel,
+    Observed,
+    perturbed_fractions,
+    solve,
+)
 from xocluster.watermass.omp.offsets import Adjustments
 from xocluster.watermass.omp.posing import (
     aliases_of,
@@ -359,11 +364,10 @@ def uncertainty(
 def _spread(
     draws: list[MixingModel], incomplete: bool, mixing: MixingModel, rows: np.ndarray
 ) -> dict[str, Any]:
-    observed = _observed(mixing, rows)
+    drawn = perturbed_fractions(mixing, draws, _observed(mixing, rows), incomplete)
     mean: Any = 0.0
     squares: Any = 0.0
-    for count, perturbed in enumerate(draws, 1):  # Welford's running variance
-        fraction = optimum(perturbed, observed, incomplete).fraction
+    for count, fraction in enumerate(drawn, 1):  # Welford's running variance
         before = fraction - mean
         mean = mean + before / count
         squares = squares + before * (fraction - mean)

@@ -1,6 +1,6 @@
 """Optimum multiparameter analysis: the mixing problem, and its solution on arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, product
@@ -223,14 +223,59 @@ def optimum(
     mixing: MixingModel, observed: Observed, incomplete: bool, bounds: bool = False
 ) -> Solution:
     """`solve` without its test for brine, for callers that judge no fit."""
+    sets, inputs, is_usable = _inputs(mixing, observed, incomplete)
+    problem, centres = mixing.problem(sets)
+    inputs = inputs._replace(tracers=inputs.tracers - centres[inputs.tables])
+    if mixing.mixtures is None:
+        return _solved(mixing, problem, inputs, is_usable, bounds)
+    solutions = []
+    for masses in mixing.mixtures:
+        is_listed = np.isin(mixing.end_members.names, masses)[problem.masses]
+        restricted = problem._replace(is_present=problem.is_present & is_listed)
+        solutions.append(_solved(mixing, restricted, inputs, is_usable, bounds))
+    stacked = Solution(*map(np.array, zip(*solutions, strict=True)))
+    return _best(stacked, mixing, inputs.penalties)
+
+
+def perturbed_fractions(
+    mixing: MixingModel, draws: list[MixingModel], observed: Observed, incomplete: bool
+) -> Iterator[np.ndarray]:
+    """The fractions under each of the `draws`, which are `mixing` perturbed."""
+    from xocluster.watermass.kernels.unmixing import solve_samples
+
+    # Where the optimum is unique, a search from the unperturbed one finds it sooner.
+    if mixing.mixtures or not mixing.tie_break:
+        yield from (optimum(draw, observed, incomplete).fraction for draw in draws)
+        return
+    sets, inputs, is_usable = _inputs(mixing, observed, incomplete)
+    is_solved, inputs = _solvable(mixing.problem(sets)[0], inputs, is_usable)
+
+    def unknowns(model: MixingModel, guesses: np.ndarray) -> np.ndarray:
+        problem, centres = model.problem(sets)
+        tracers = inputs.tracers - centres.take(inputs.tables, axis=0)
+        posed = inputs._replace(tracers=tracers, guesses=guesses)
+        return solve_samples(problem, posed, with_bounds=False).unknowns
+
+    n_types, members = len(mixing.order), mixing.end_members
+    parts, terms = np.split(unknowns(mixing, inputs.guesses), [n_types], axis=1)
+    for draw in draws:
+        guesses = np.hstack([parts[:, np.argsort(mixing.order)[draw.order]], terms])
+        found = unknowns(draw, guesses)[:, :n_types]
+        masses = members.mass_numbers[draw.order]
+        yield _on_all(is_solved, _sums(found, masses, len(members.names)))
+
+
+def _inputs(
+    mixing: MixingModel, observed: Observed, incomplete: bool
+) -> tuple[np.ndarray, "Inputs", np.ndarray]:
+    """The sets of masses; the kernel's rows, not yet centred; and the usable ones."""
     from xocluster.watermass.kernels.unmixing import Inputs
 
     tracers, (sets, set_of_sample) = observed.tracers, _allowed(mixing, observed)
-    problem, centres = mixing.problem(sets)
     classes = np.zeros(len(tracers), dtype=np.int64)
     if observed.density.size:
         classes = mixing.end_members.class_of(observed.density[:, 0])
-    tables = classes + set_of_sample * (len(centres) // len(sets))
+    tables = classes + set_of_sample * len(mixing.end_members.classes[1])
     is_usable, is_wanted = classes >= 0, np.ones((1, tracers.shape[1]), dtype=bool)
     factors: np.ndarray = np.empty((0, 0))
     if mixing.varying:
@@ -243,16 +288,10 @@ def optimum(
     penalties = observed.penalties if observed.penalties.size else np.empty((0, 0))
     # A penalty that was worked out from a missing value leaves the sample unknown.
     is_usable &= ~np.isnan(observed.penalties).any(axis=1)
-    inputs = Inputs(tracers - centres[tables], tables, factors, penalties)
-    if mixing.mixtures is None:
-        return _solved(mixing, problem, inputs, is_usable, bounds)
-    solutions = []
-    for masses in mixing.mixtures:
-        is_listed = np.isin(mixing.end_members.names, masses)[problem.masses]
-        restricted = problem._replace(is_present=problem.is_present & is_listed)
-        solutions.append(_solved(mixing, restricted, inputs, is_usable, bounds))
-    return _best(
-        Solution(*map(np.array, zip(*solutions, strict=True))), mixing, penalties
+    return (
+        sets,
+        Inputs(tracers, tables, factors, penalties, np.empty((0, 0))),
+        is_usable,
     )
 
 
@@ -274,11 +313,9 @@ def _solved(
     is_usable: np.ndarray,
     bounds: bool,
 ) -> Solution:
-    from xocluster.watermass.kernels.unmixing import Inputs, solve_samples
+    from xocluster.watermass.kernels.unmixing import solve_samples
 
-    is_solved = is_usable & np.take(problem.is_present.any(axis=1), inputs.tables)
-    if not is_solved.all():
-        inputs = Inputs(*(part[is_solved] if len(part) else part for part in inputs))
+    is_solved, inputs = _solvable(problem, inputs, is_usable)
     answers = solve_samples(problem, inputs, bounds)
     parts, terms = np.split(answers.unknowns, [len(problem.masses)], axis=1)
     n_masses, sizes = len(mixing.end_members.names), [*map(len, mixing.groups)]
@@ -293,15 +330,6 @@ def _solved(
             answers.ambiguous[:, None, None], answers.bounds, np.nan
         ).swapaxes(0, 1)
         limits = np.stack([np.fmin(least, fractions), np.fmax(most, fractions)], axis=1)
-
-    def on_all(solved: np.ndarray) -> np.ndarray:
-        if len(solved) == len(is_solved):
-            return solved
-        fill = {"b": False, "i": -1, "f": np.nan}[solved.dtype.kind]
-        rows = np.full((len(is_solved), *solved.shape[1:]), fill)
-        rows[is_solved] = solved
-        return rows
-
     has_subtypes = mixing.end_members.has_subtypes
     rows = (
         fractions,
@@ -314,7 +342,26 @@ def _solved(
         limits,
         np.zeros(len(parts), dtype=np.int64),
     )
-    return Solution(*map(on_all, rows))
+    return Solution(*(_on_all(is_solved, each) for each in rows))
+
+
+def _solvable(
+    problem: "Problem", inputs: "Inputs", is_usable: np.ndarray
+) -> tuple[np.ndarray, "Inputs"]:
+    """Which of the usable samples may use some mass, and their rows."""
+    is_solved = is_usable & np.take(problem.is_present.any(axis=1), inputs.tables)
+    if not is_solved.all():
+        inputs = inputs._make(part[is_solved] if len(part) else part for part in inputs)
+    return is_solved, inputs
+
+
+def _on_all(is_solved: np.ndarray, solved: np.ndarray) -> np.ndarray:
+    if len(solved) == len(is_solved):
+        return solved
+    fill = {"b": False, "i": -1, "f": np.nan}[solved.dtype.kind]
+    rows = np.full((len(is_solved), *solved.shape[1:]), fill)
+    rows[is_solved] = solved
+    return rows
 
 
 def _sums(columns: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
