@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xocluster.cf.conversion import HUGE, standardise
@@ -93,8 +94,8 @@ def read(finder: Finder, quantity: str, source: Source) -> Reading:
         notes.append(conversion)
     counts = {}
     if not is_lazy(result):
-        n_kept, n_left = int(kept.count()), int(result.count())
-        n_read = n_kept if kept is values else int(values.count())
+        n_kept, n_left = _n_present(kept), _n_present(result)
+        n_read = n_kept if kept is values else _n_present(values)
         counts = {"n_flagged": n_read - n_kept, "n_impossible": n_kept - n_left}
         notes += [f"{n} {key[2:]} dropped" for key, n in counts.items() if n]
     account = (f"{name}: {', '.join(dict.fromkeys(notes))}",) if notes else ()
@@ -137,6 +138,10 @@ def _require_practical(name: str, variable: xr.Variable) -> None:
             "practical salinity, which differ by 0.16. Say which, as in "
             f"names={{'absolute_salinity': {name!r}}}."
         )
+
+
+def _n_present(variable: xr.Variable) -> int:
+    return variable.size - int(np.count_nonzero(pd.isna(variable.values)))
 
 
 def _is_nowhere(flagged: xr.Variable) -> bool:
@@ -280,7 +285,9 @@ def _without_zeros(
         mask = partial(_unless_both_zero, quantity in SALINITIES)
         dtype = np.result_type(values.dtype, np.float32)
         masked = elementwise(mask, values, other, dtype=dtype)
-        is_changed = None if is_lazy(masked) else bool(masked.count() < values.count())
+        is_changed = (
+            None if is_lazy(masked) else _n_present(masked) < _n_present(values)
+        )
     elif (axis := _vertical_axis(finder, values)) is None or axis.size < 2:
         masked, is_changed = as_decided(
             values, _are_zeros_land, lambda raw: np.where(raw == 0, np.nan, raw)

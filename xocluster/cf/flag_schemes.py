@@ -254,7 +254,8 @@ def _is_fraction(code: float) -> bool:
 def _distinct(codes: np.ndarray) -> list[float]:
     """Flags come in long runs, so only the end of each run is hashed."""
     codes = np.ravel(codes)
-    ends = np.append(codes[:-1][codes[:-1] != codes[1:]], codes[-1:])
+    bits = codes.view(f"u{codes.itemsize}")  # in which NaN has runs too
+    ends = np.append(codes[:-1][bits[:-1] != bits[1:]], codes[-1:])
     return [code for code in pd.unique(ends).tolist() if not np.isnan(code)]
 
 

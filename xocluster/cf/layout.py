@@ -197,7 +197,8 @@ class Layout:
             )
         if self.ragged:
             variable = self.ragged.spread(variable, fill)
-        return variable.isel({dim: 0 for dim in variable.dims if dim not in self.dims})
+        single = {dim: 0 for dim in variable.dims if dim not in self.dims}
+        return variable.isel(single) if single else variable.copy(deep=False)
 
 
 def _mask_dims(ds: xr.Dataset, dims: tuple[Hashable, ...]) -> dict[Hashable, Hashable]:

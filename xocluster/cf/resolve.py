@@ -298,6 +298,8 @@ class Resolver:
 
     def _filled(self, quantity: str, held: Reading) -> Reading:
         """Fill a vertical coordinate from the other where it was never measured."""
+        if not is_lazy(held.values) and not np.isnan(held.values.values).any():
+            return held
         gaps = held.values.isnull()
         if held.raw:  # A flag may say only that there is no value.
             gaps = gaps & ~(held.flagged & held.raw[0].notnull())

@@ -53,10 +53,11 @@ def map_blocks(
         d: n for d, n in items.items() if all(d not in v.dims for v in variables)
     }:
         variables[0] = variables[0].set_dims(absent | dict(variables[0].sizes))
-    if any(len(v.chunksizes.get(dim, ())) > 1 for v in variables for dim in whole):
+    chunked = [variable.chunksizes for variable in variables if is_lazy(variable)]
+    if any(len(chunks.get(dim, ())) > 1 for chunks in chunked for dim in whole):
         chunks = block_shape(sizes, whole)
         variables = [v.chunk({dim: chunks[dim] for dim in v.dims}) for v in variables]
-    lazy = any(map(is_lazy, variables))
+    lazy = bool(chunked)
     if not lazy:
         item_bytes = sum(
             math.prod(o.sizes.values()) * np.dtype(o.dtype).itemsize for o in outputs

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from dask.utils import funcname
 
@@ -22,7 +23,7 @@ _BOX = np.empty((), dtype=object)
 
 def is_lazy(variable: xr.Variable) -> bool:
     """Whether dask holds the variable's values."""
-    return variable.chunks is not None
+    return variable.__dask_graph__() is not None  # Asking for its chunks is slow.
 
 
 def elementwise(
@@ -219,7 +220,7 @@ def as_decided(
     """
     decision = decided(variable, decide)
     if not is_lazy(decision):
-        is_changed = bool(decision == 1)
+        is_changed = bool(decision.values == 1)
         return elementwise(change, variable) if is_changed else variable, is_changed
 
     def on_block(block: np.ndarray, probed: np.ndarray) -> np.ndarray:
@@ -257,7 +258,7 @@ def has_values(variable: xr.Variable) -> bool:
             is_probed(variable) and bool(variable.notnull().any())
         )
     if variable.size <= TAKEN_PER_TASK:
-        return bool(variable.notnull().any())
+        return not np.all(pd.isna(variable.values))
     dim = next(dim for dim, size in variable.sizes.items() if size > 1)
     half = variable.sizes[dim] // 2
     return any(

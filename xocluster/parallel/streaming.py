@@ -6,6 +6,7 @@ in memory, and lazy ones.
 """
 
 import math
+import uuid
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -172,9 +173,24 @@ def store(variables: Sequence[xr.Variable], targets: Sequence[Any]) -> None:
     import dask.array
 
     sources = [variable.data for variable in variables]
-    stores = dask.array.store(sources, list(targets), lock=False, compute=False)
+    stores = dask.array.store(
+        sources, [*map(_Target, targets)], lock=False, compute=False
+    )
     # Only this process's own threads can write into its arrays.
     compute(stores, scheduler="threads")
+
+
+class _Target:
+    """Somewhere for dask to write. Given an array, it would hash all of it."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self._name = array, uuid.uuid4().hex
+
+    def __setitem__(self, where: Any, block: np.ndarray) -> None:
+        self._array[where] = block
+
+    def __dask_tokenize__(self) -> str:
+        return self._name
 
 
 def require_memory(n_bytes: float, what: str, way_out: str) -> None:

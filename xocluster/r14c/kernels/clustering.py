@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import eigh
 
 from xocluster.kernels.compiling import ZERO, kernel, lean_kernel
 
@@ -45,7 +46,9 @@ def shortened(rows: np.ndarray) -> np.ndarray:
     """
     if rows.shape[1] not in SHORTENED_STEPS or rows.shape[1] > len(rows):
         return rows
-    variances, axes = np.linalg.eigh(rows.T @ rows)
+    # Single precision is ample for the choice of axes.
+    parts = (rows[part].astype("f4") for part in _blocks(*rows.shape))
+    variances, axes = eigh(sum(part.T @ part for part in parts), driver="evd")
     is_kept = variances.cumsum() > LOST_VARIANCE * variances.sum()
     return rows @ axes[:, is_kept] if 0 < is_kept.mean() <= 0.5 else rows
 
@@ -65,12 +68,18 @@ def two_nearest(
     """Each row's nearest centre, and its distances to that and the next, exactly."""
     nearest = np.zeros(len(rows), dtype=np.int32)
     first, second = np.full(len(rows), np.inf), np.full(len(rows), np.inf)
-    columns, squares = centres.T.copy(), np.empty(len(centres))
+    squares, last = np.empty(len(centres) + 3), len(centres) - 1
     for i in range(len(rows)):
-        squares[:] = 0.0
-        for t in range(rows.shape[1]):
-            for k in range(len(centres)):
-                squares[k] += (rows[i, t] - columns[t, k]) ** 2
+        # Four sums at once, so that none waits for its last addition.
+        for k in range(0, len(centres), 4):
+            row, a, b = rows[i], centres[k], centres[min(k + 1, last)]
+            c, d = centres[min(k + 2, last)], centres[min(k + 3, last)]
+            to_a = to_b = to_c = to_d = 0.0
+            for t in range(len(row)):
+                to_a, to_b = to_a + (row[t] - a[t]) ** 2, to_b + (row[t] - b[t]) ** 2
+                to_c, to_d = to_c + (row[t] - c[t]) ** 2, to_d + (row[t] - d[t]) ** 2
+            squares[k], squares[k + 1] = to_a, to_b
+            squares[k + 2], squares[k + 3] = to_c, to_d
         for k in range(len(centres)):
             if squares[k] < first[i]:
                 nearest[i], first[i], second[i] = k, squares[k], first[i]

@@ -17,7 +17,7 @@ from xocluster.r14c.options import MEDOID_ATTRIBUTES, METHOD, Options
 from xocluster.r14c.regions import plain
 from xocluster.r14c.regions.features import FeatureRows, read_features
 from xocluster.r14c.regions.scores import paper_scores
-from xocluster.r14c.regions.skill import Judge, stability
+from xocluster.r14c.regions.skill import MOST_COUNTED, Judge, stability
 from xocluster.r14c.series import AgeField
 from xocluster.results import (
     NOT_ANALYSED,
@@ -230,7 +230,9 @@ def _best_partition(
     features: FeatureRows, options: Options, judge: Judge
 ) -> tuple[Partition, str]:
     """The partition, and the rule that gave its count; fewer if too few rows differ."""
-    rows, n_distinct = features.rows, _n_distinct(features.rows)
+    # Past this, no count is lowered and no rows count as repeated.
+    enough = max(options.n_clusters or 0, plain.MOST_PLAIN + 1, MOST_COUNTED)
+    rows, n_distinct = features.rows, _n_distinct(features.rows, enough)
 
     def into(count: int) -> Partition:
         return _partitions(features, options, [min(count, n_distinct)])[0]
@@ -257,7 +259,7 @@ def _trial_labels(
 
     if features.distances is None and options.method != "kmedoids":
         features = features._replace(rows=shortened(features.rows))
-    rows, n_distinct = features.rows, _n_distinct(features.rows)
+    rows, n_distinct = features.rows, _n_distinct(features.rows, max(counts))
     counts = [min(count, n_distinct) for count in counts]
     if options.method != "kmedoids" or features.distances is not None:
         return [each.labels for each in _partitions(features, options, counts)]
@@ -293,14 +295,18 @@ def _mean_scores(judged: list[tuple[float, dict[str, np.ndarray]]]) -> dict[str,
     return means
 
 
-def _n_distinct(rows: np.ndarray) -> int:
+def _n_distinct(rows: np.ndarray, enough: int) -> int:
+    """How many rows differ, up to `enough`. A sample of them mostly shows that many."""
     from xocluster.r14c.kernels.clustering import equal_rows
 
-    return len(np.unique(equal_rows(rows)))
+    for tried in (rows[:: len(rows) // (4 * enough) + 1].copy(), rows):
+        if (n_distinct := len(np.unique(equal_rows(tried)))) >= enough:
+            return enough
+    return n_distinct
 
 
 def _require_distinct(rows: np.ndarray, count: int) -> None:
-    if (n_distinct := _n_distinct(rows)) < count:
+    if (n_distinct := _n_distinct(rows, count)) < count:
         raise InputError(
             f"Only {n_distinct} of the {len(rows)} series differ, too few for {count} "
             "regions. Lower n_clusters."

@@ -351,7 +351,7 @@ def _solvable(
     """Which of the usable samples may use some mass, and their rows."""
     is_solved = is_usable & np.take(problem.is_present.any(axis=1), inputs.tables)
     if not is_solved.all():
-        inputs = inputs._make(part[is_solved] if len(part) else part for part in inputs)
+        inputs = type(inputs)(*(p[is_solved] if len(p) else p for p in inputs))
     return is_solved, inputs
 
 
