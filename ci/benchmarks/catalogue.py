@@ -81,7 +81,11 @@ def signature(size, chunk, done):
 
 def watermass_bottles(size, chunk, done):
     """960, 9,600 and 96,000 bottles."""
-    ds = chunk(xoc.samples.bottles(n_stations=(5, 50, 500)[size]), bottle=3000)
+    ds = xoc.samples.bottles(n_stations=(5, 50, 500)[size])
+    cruise = np.char.add(
+        ds.section.values.astype(str), ds.time.dt.year.values.astype(str)
+    )
+    ds = chunk(ds.assign(cruise=("bottle", cruise)), bottle=3000)
     on, table = ds.watermass, xoc.samples.end_members()
     pairs = table[["potential_temperature", "practical_salinity"]]
     periods = {"early": (2005, 2010), "late": (2015, 2020), "groups": "section"}
@@ -90,7 +94,7 @@ def watermass_bottles(size, chunk, done):
         "fractions bounds": lambda: on.fractions(end_members=table, bounds=True),
         "uncertainty": lambda: on.uncertainty(end_members=table, spread={"oxygen": 5}),
         "end_members": lambda: on.end_members(pairs, neighbours=100),
-        "offsets": lambda: on.offsets(groups=ds.section + ds.time.dt.strftime("%Y")),
+        "offsets": lambda: on.offsets(groups="cruise"),
         "cluster": lambda: on.cluster(done["fractions"]),
         "summary": lambda: on.summary(done["cluster"]),
         "change": lambda: on.change(done["fractions"], **periods),

@@ -31,7 +31,7 @@ def real(*parts):
     return Path(os.environ["XOCLUSTER_TEST_DATA"], *parts)
 
 
-def _peak_gigabytes():
+def peak_gigabytes():
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
     # On Linux, getrusage starts from the parent's peak.
@@ -46,7 +46,7 @@ def _run(prepare, arguments, repeats):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
-    return Measurement(min(times), _peak_gigabytes(), result)
+    return Measurement(min(times), peak_gigabytes(), result)
 
 
 def timed(prepare, *arguments, repeats=10, threads=None):

@@ -173,9 +173,8 @@ def store(variables: Sequence[xr.Variable], targets: Sequence[Any]) -> None:
     import dask.array
 
     sources = [variable.data for variable in variables]
-    stores = dask.array.store(
-        sources, [*map(_Target, targets)], lock=False, compute=False
-    )
+    unhashed: Any = [*map(_Target, targets)]
+    stores = dask.array.store(sources, unhashed, lock=False, compute=False)
     # Only this process's own threads can write into its arrays.
     compute(stores, scheduler="threads")
 

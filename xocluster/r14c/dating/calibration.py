@@ -4,6 +4,7 @@
 what is said of those in a `CalendarAgeTable`.
 """
 
+import mmap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -440,9 +441,12 @@ class CalendarAgeTable:
         if options.probability:
             low = min((first for first, _ in self.bins.values()), default=0)
             high = max((first + len(p) for first, p in self.bins.values()), default=1)
-            columns["probability"] = table = np.full((n, high - low), np.nan)
+            # Nearly all is 0, and pages that are never written take no memory.
+            pages = mmap.mmap(-1, 8 * n * (high - low), access=mmap.ACCESS_COPY)
+            columns["probability"] = table = np.frombuffer(pages).reshape(n, -1)
+            table[np.isnan(self.statistics[:, 0])] = np.nan
             while self.bins:  # Each date's bins are freed as they are copied.
                 date, (first, bins) = self.bins.popitem()
-                table[date] = np.pad(bins, (first - low, high - first - len(bins)))
+                table[date, first - low : first - low + len(bins)] = bins
             coords[AGE] = age_coordinate(options.step * np.arange(low, high))
         return columns, coords
