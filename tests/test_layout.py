@@ -38,7 +38,7 @@ def test_importing_is_light():
 
 def test_imports_point_down_and_go_through_a_packages_surface():
     tiers = [
-        ["demo"],
+        ["compile", "demo"],
         ["__init__"],
         ["samples"],
         ACCESSORS,

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
 import xarray as xr
 from dask.callbacks import Callback
@@ -238,3 +239,28 @@ def test_persisted_input_gives_the_same(client, method):
         held = ds.chunk({dim: ds.sizes[dim] // 4 + 1}).persist()
         found = method.cluster(held).compute()
     xr.testing.assert_equal(found, method.cluster(ds))
+
+
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [(method, name) for method in METHODS for name in method.lazy],
+    ids=lambda each: getattr(each, "accessor", each),
+)
+def test_a_chunk_costs_few_tasks_beyond_its_reads_and_results(method, name):
+    ds = method.sample()
+    dim = ds[method.measured[0]].dims[0]
+    ds = ds.isel({dim: slice(min(ds.sizes[dim], 28) // 2 * 2)})
+
+    def n_tasks(n_chunks):
+        lazy = ds.chunk({dim: -(-ds.sizes[dim] // n_chunks)})
+        result = method.lazy[name](lazy)
+        result = result if isinstance(result, xr.Dataset) else result.to_dataset()
+        n_lazy = sum(v.chunks is not None for v in result.variables.values())
+        tasks = dask.optimize(result)[0].__dask_graph__()
+        own = set(tasks) - set(lazy.__dask_graph__())
+        return np.array(
+            [len(own) - n_lazy * len(lazy.chunks[dim]), len(lazy.chunks[dim])]
+        )
+
+    more_tasks, more_chunks = n_tasks(28) - n_tasks(min(ds.sizes[dim] // 2, 7))
+    assert more_tasks <= 15 * more_chunks

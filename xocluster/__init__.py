@@ -16,7 +16,8 @@ stats.py    standard errors, 95% limits and resampling
 options.py  `set_options`, and the checks that the methods' options share
 errors.py   what is raised and warned of
 
-Above the methods stand the synthetic ``samples``, and the ``demo``.
+Above the methods stand the synthetic ``samples``, and the commands ``demo`` and
+``compile``.
 """
 
 from xocluster import otse, r14c, samples, signature, staircase, watermass

@@ -20,10 +20,11 @@ import dask
 import matplotlib as mpl
 import pandas as pd
 import xarray as xr
+from dask.callbacks import Callback
+from catalogue import FAMILIES
 
 import xocluster as xoc
 
-from catalogue import FAMILIES
 from harness import Measurement, measure, peak_gigabytes, record, timed
 
 # The size of each run of a family, and whether it is chunked. The first warms up.
@@ -47,12 +48,13 @@ def _cost(call):
     gc.collect()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start, lazy = peak_gigabytes(), time.process_time(), call()
-    result = lazy.compute() if dask.is_dask_collection(lazy) else lazy
-    cost = {"s": time.process_time() - start, "GB": peak_gigabytes() - before}
-    if result is not lazy:
-        cost["tasks"] = len(dask.optimize(lazy)[0].__dask_graph__())
-    return result, cost
+    before, start, result = peak_gigabytes(), time.process_time(), call()
+    tasks = []
+    if dask.is_dask_collection(result):
+        with Callback(pretask=lambda key, *_: tasks.append(key)):
+            result = result.compute()
+    seconds, added = time.process_time() - start, peak_gigabytes() - before
+    return result, {"s": seconds, "GB": added, "tasks": len(tasks) or float("nan")}
 
 
 def _time_to_stop(call, after):
@@ -77,6 +79,7 @@ def _whole(ds, **chunks):
 
 def _costs(family):
     mpl.use("Agg")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # even in the background
     rows = []
     for run, (size, is_lazy) in RUNS.items():
         if is_lazy and family.__name__ == "files":
@@ -188,7 +191,10 @@ def one_cast():
 
 def compiling():
     """From an empty cache of kernels, and then from the cache that was filled."""
-    first_calls = "from xocluster.demo import DEMOS\nfor d in DEMOS.values(): d.cluster(d.sample())"
+    first_calls = (
+        "from xocluster.demo import DEMOS\n"
+        "for demo in DEMOS.values(): demo.cluster(demo.sample())"
+    )
 
     def run(label, folder, *arguments):
         start, settings = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}

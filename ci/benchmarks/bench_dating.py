@@ -27,11 +27,13 @@ def measured(n):
     return ages, (20 + ages / 200).round()
 
 
-def ours(n):
+def ours(n, probability=False):
     ages, errors = measured(n)
 
     def work():
-        found = xoc.calibrate(ages, errors, path("intcal20.14c"), probability=False)
+        found = xoc.calibrate(
+            ages, errors, path("intcal20.14c"), probability=probability
+        )
         return f"mean of the first 200 medians {found.median_age[:200].mean():.0f}"
 
     return work
@@ -52,8 +54,9 @@ def peer(n):
 
 
 def speed():
-    """`calibrate` on IntCal20, with no probabilities. iosacal rereads its curve."""
+    """`calibrate` on IntCal20, mostly with no probabilities. iosacal rereads its curve."""
     measure(f"xocluster, {N_DATES:,} dates", ours, N_DATES)
+    measure("3,000 of them, with probabilities", ours, 3000, True)
     own = measure("xocluster, 500 of them", ours, 500)
     measure("iosacal in a loop, the same 500", peer, 500, against=own)
 

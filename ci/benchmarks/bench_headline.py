@@ -16,6 +16,7 @@ import xocluster as xoc
 from harness import real, record, timed
 
 on_one_thread = partial(timed, threads=1)
+N_REFITS = 24  # in two thirds of the floats, with two starts each, as `fit` makes
 MIN_POINTS, STAIRCASE = 300, (34.05, 34.75)
 SPAN, KINDS = (0, 1000), ("", "_ADJUSTED")
 
@@ -120,11 +121,17 @@ def regimes(route):
     from sklearn.mixture import GaussianMixture
     from sklearn.preprocessing import scale
 
+    floats = pd.factorize(argo.PLATFORM_NUMBER.values[is_used])[0]
+
     def work():
         paths = cut_paths(argo, is_used)
         rows = np.hstack([paths[:, -1, 1:], pysiglib.sig(paths, 3, n_jobs=1)])
-        peer = GaussianMixture(7, reg_covar=0.01, n_init=10, random_state=0)
-        return peer.fit_predict(scale(rows[:, rows.std(axis=0) > 1e-12]))
+        rows = scale(rows[:, rows.std(axis=0) > 1e-12])
+        peer = partial(GaussianMixture, 7, reg_covar=0.01, random_state=0)
+        for third in range(N_REFITS * (route == "refits")):
+            is_kept = (floats + third // 3 * (floats // 3)) % 3 != third % 3
+            peer(n_init=2).fit(rows[is_kept]).predict(rows)
+        return peer(n_init=10).fit_predict(rows)
 
     return work
 
@@ -135,6 +142,8 @@ def signature():
     record(f"`cluster(n_clusters=7)`, {len(own.result):,} profiles", own)
     found = on_one_thread(regimes, "peer")
     record("pysiglib and scikit-learn", found, own, agreement(own.result, found.result))
+    label = f"the same with the {N_REFITS} refits that give our robustness"
+    record(label, on_one_thread(regimes, "refits"), own)
     path = real("argo", "argo_floats_prof.nc")
     beside_reading(
         "`cluster()`, which also counts the regimes", path, regimes, "default"

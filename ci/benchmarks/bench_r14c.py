@@ -1,4 +1,4 @@
-"""`.r14c` beside FasterPAM and SciPy, on synthetic series of 110 steps."""
+"""`.r14c` beside FasterPAM and fastcluster, on synthetic series of 110 steps."""
 
 import numpy as np
 import xarray as xr
@@ -35,13 +35,13 @@ def ours(n_cells, method):
 
 def peer(n_cells, method):
     import kmedoids
-    from scipy.cluster.hierarchy import ward
+    from fastcluster import linkage_vector
     from sklearn.metrics import euclidean_distances
 
     rows = run(n_cells).reservoir_age.values.reshape(110, -1).T.copy()
     rows -= rows.mean(axis=0)
     if method == "ward":
-        return lambda: ward(rows).shape
+        return lambda: linkage_vector(rows, "ward").shape
 
     def on_samples():
         random, losses = np.random.default_rng(0), []
@@ -62,9 +62,12 @@ def medoids():
 
 
 def ward():
-    """Ward's method, on the same."""
-    own = measure("xocluster, whole call, 20,000 cells", ours, 20_000, "ward")
-    measure("SciPy", peer, 20_000, "ward", against=own)
+    """Ward's method, on the same, with one thread."""
+    own = measure(
+        "xocluster, whole call, 31,000 cells", ours, 31_000, "ward", threads=1
+    )
+    measure("fastcluster", peer, 31_000, "ward", against=own, threads=1)
+    measure("xocluster, 124,000 cells", ours, 124_000, "ward", against=own, threads=1)
 
 
 COMPARISONS = [medoids, ward]

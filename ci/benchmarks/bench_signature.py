@@ -202,4 +202,17 @@ def counts():
     print(f"exact in {sum(right)} of {len(right)} sets")
 
 
-COMPARISONS = [counts, kernel, features, em, fit, gdac]
+def decoding():
+    argo = xr.load_dataset(real("argo", "argo_floats_prof.nc")).signature
+    model = argo.fit(n_clusters=7, pressure_range=(0, 1000))
+    found = argo.features(pressure_range=(0, 1000))
+    return lambda: model.signature.reconstruct(found).sizes["level"]
+
+
+def reconstruct():
+    """From the features of 4,823 real Argo profiles back to the profiles."""
+    own = measure("`reconstruct`, one thread", decoding, threads=1)
+    measure("two threads", decoding, against=own, threads=2)
+
+
+COMPARISONS = [counts, kernel, features, em, fit, reconstruct, gdac]

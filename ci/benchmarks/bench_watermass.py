@@ -5,11 +5,14 @@ import io
 import tempfile
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 import xocluster as xoc
+from xocluster.watermass.forest.model import feature_rows
+from xocluster.watermass.options import Options
 
 from harness import measure, real
 
@@ -65,40 +68,85 @@ def training_data():
     return bottles, bottles.watermass.fractions(end_members=table())
 
 
-def predictor(is_ours):
+def real_training_data():
+    rows = pd.read_csv(real("bottles", "bottles_south30S.csv")).query("complete == 1")
+    members = pd.read_csv(real("bottles", "end_members_test.csv"), index_col=0)
+    bottles = rows.to_xarray()
+    members = members.rename_axis("water_mass")
+    return bottles, bottles.watermass.fractions(end_members=members)
+
+
+def features(ds):
+    wanted = list(Options.predictors)
+    columns = xr.broadcast(*map(xoc.resolve(ds, *wanted).__getitem__, wanted))
+    order = max((each.dims for each in ds.values()), key=len)
+    rows = np.column_stack([each.transpose(*order).values.ravel() for each in columns])
+    return feature_rows(wanted, rows[~np.isnan(rows).any(axis=1)])
+
+
+def plain_forests(bottles, mix):
+    """The paper's five, each with a fold left out, on all the threads allowed."""
     from sklearn.ensemble import RandomForestRegressor
 
-    from xocluster.watermass.forest.model import feature_rows
-    from xocluster.watermass.options import Options
-
-    bottles, mix = training_data()
-    grid = xoc.samples.monthly_grid(n_months=12, resolution=1).drop_dims("source")
-    if is_ours:
-        model = bottles.watermass.fit(mix)
-        bottles.watermass.predict(model)
-        return lambda: grid.watermass.predict(model).fraction.shape
-
-    def features(ds):
-        rows = xoc.resolve(ds, *Options.predictors).to_dataframe().reset_index()
-        return feature_rows(
-            Options.predictors, rows[list(Options.predictors)].dropna().to_numpy()
-        )
-
-    known, wanted = features(bottles), features(grid)
+    known, fractions = features(bottles), mix.fraction.values
+    known, fractions = known[~mix.poor_fit], fractions[~mix.poor_fit]
     fold = np.random.default_rng(0).permutation(len(known)) % 5
-    peers = [
-        RandomForestRegressor(30, max_depth=16, n_jobs=-1).fit(
-            known[fold != i], mix.fraction[fold != i]
-        )
+    options = {"max_depth": 16, "n_jobs": dask.config.get("num_workers", -1)}
+    return [
+        RandomForestRegressor(30, **options).fit(known[fold != i], fractions[fold != i])
         for i in range(5)
     ]
+
+
+def predictor(is_ours):
+    bottles, mix = real_training_data()
+    grid = xr.load_dataset(real("grids", "levitus_climatology.cdf"))
+    grid = grid.sel(YAXLEVITR=slice(None, -30))
+    if is_ours:
+        model = bottles.watermass.fit(mix)
+        return lambda: grid.watermass.predict(model, extrapolate=True).fraction.shape
+    peers, wanted = plain_forests(bottles, mix), features(grid)
     return lambda: np.var([peer.predict(wanted) for peer in peers], axis=0).shape
 
 
 def forest():
-    """Prediction on a synthetic grid."""
-    own = measure("xocluster, whole call, a million cell-months", predictor, True)
-    measure("scikit-learn, predict alone, all cores", predictor, False, against=own)
+    """Forests of GO-SHIP bottles, on Levitus south of 30°S, with one thread."""
+    own = measure("`predict`, 256,865 cells", predictor, True, threads=1)
+    measure("scikit-learn's predict alone", predictor, False, against=own, threads=1)
+
+
+def trainer(route):
+    bottles, mix = real_training_data()
+    on = bottles.watermass
+    return {
+        "fit": lambda: on.fit(mix).n_samples,
+        "validate": lambda: on.validate(mix, groups="section").sizes["group"],
+        "peer": lambda: len(plain_forests(bottles, mix)),
+    }[route]
+
+
+def training():
+    """Training those forests. `fit` grows 80 more trees for its limits."""
+    for threads, said in ((1, "one thread"), (2, "two threads")):
+        on = {"threads": threads}
+        peer = measure(f"scikit-learn, 150 trees, {said}", trainer, "peer", **on)
+        measure("`fit`, 230 trees", trainer, "fit", against=peer, **on)
+        measure("`validate`, by section", trainer, "validate", against=peer, **on)
+
+
+def spread():
+    bottles, _ = real_training_data()
+    members = pd.read_csv(real("bottles", "end_members_test.csv"), index_col=0)
+    options = {
+        "end_members": members.rename_axis("water_mass"),
+        "spread": {"oxygen": 5},
+    }
+    return lambda: bottles.watermass.uncertainty(**options).fraction_std.shape
+
+
+def uncertainty():
+    """The GO-SHIP bottles, with nine water masses."""
+    measure("`uncertainty`, 100 draws of 18,477 bottles", spread, threads=1)
 
 
 def to_disk(n_months):
@@ -206,4 +254,13 @@ def change():
     measure("192 stations", comparer, 192, against=own)
 
 
-COMPARISONS = [omp, density, change, forest, months, through_time]
+COMPARISONS = [
+    omp,
+    density,
+    change,
+    forest,
+    training,
+    uncertainty,
+    months,
+    through_time,
+]

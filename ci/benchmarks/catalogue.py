@@ -80,12 +80,9 @@ def signature(size, chunk, done):
 
 
 def watermass_bottles(size, chunk, done):
-    """960, 9,600 and 96,000 bottles."""
-    ds = xoc.samples.bottles(n_stations=(5, 50, 500)[size])
-    cruise = np.char.add(
-        ds.section.values.astype(str), ds.time.dt.year.values.astype(str)
-    )
-    ds = chunk(ds.assign(cruise=("bottle", cruise)), bottle=3000)
+    """2,900, 9,600 and 96,000 bottles."""
+    ds = xoc.samples.bottles(n_stations=(15, 50, 500)[size])
+    ds = chunk(ds.assign(year=ds.time.dt.year), bottle=3000)
     on, table = ds.watermass, xoc.samples.end_members()
     pairs = table[["potential_temperature", "practical_salinity"]]
     periods = {"early": (2005, 2010), "late": (2015, 2020), "groups": "section"}
@@ -94,7 +91,7 @@ def watermass_bottles(size, chunk, done):
         "fractions bounds": lambda: on.fractions(end_members=table, bounds=True),
         "uncertainty": lambda: on.uncertainty(end_members=table, spread={"oxygen": 5}),
         "end_members": lambda: on.end_members(pairs, neighbours=100),
-        "offsets": lambda: on.offsets(groups="cruise"),
+        "offsets": lambda: on.offsets(groups="year"),
         "cluster": lambda: on.cluster(done["fractions"]),
         "summary": lambda: on.summary(done["cluster"]),
         "change": lambda: on.change(done["fractions"], **periods),

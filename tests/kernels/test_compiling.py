@@ -1,5 +1,6 @@
 """Defining a kernel again stands in for a new run: it can only load from the disk."""
 
+import os
 import runpy
 import sys
 from contextlib import contextmanager
@@ -91,14 +92,36 @@ def test_a_full_disk_does_not_bring_back_an_older_kernel(define):
     assert define()(1) == 2
 
 
-def test_a_kernel_runs_with_no_folder_for_its_cache(define, monkeypatch):
-    def refuse(*arguments, **options):
-        raise PermissionError
+def refuse(*arguments, **options):
+    raise PermissionError
 
+
+def test_a_kernel_with_no_folder_for_its_cache_runs_and_says_so(define, monkeypatch):
     monkeypatch.setattr("os.makedirs", refuse)
+    with pytest.warns(RuntimeWarning, match="NUMBA_CACHE_DIR"):
+        assert not is_loaded_from_disk(define())
+
+
+@pytest.mark.parametrize("is_beside_source", [False, True])
+def test_a_cache_that_cannot_be_written_is_read(define, monkeypatch, is_beside_source):
+    if is_beside_source:
+        monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    define()(1)
+    monkeypatch.setattr("os.makedirs", refuse)
+    assert is_loaded_from_disk(define())
+
+
+def test_what_a_read_only_cache_lacks_is_kept_elsewhere(define, monkeypatch):
+    define()(1)
+    make = os.makedirs
+
+    def make_elsewhere(path, **options):
+        (refuse if path.startswith(numba.config.CACHE_DIR) else make)(path, **options)
+
+    monkeypatch.setattr("os.makedirs", make_elsewhere)
+    assert define()(1.5) == 2.5
     tiny = define()
-    assert tiny(1) == 2
-    assert tiny.stats.cache_path is None
+    assert (tiny(1), tiny(1.5), len(tiny.stats.cache_hits)) == (2, 2.5, 2)
 
 
 def test_a_lean_kernel_counts_no_references(define):

@@ -188,9 +188,8 @@ def test_maps_are_hatched_where_they_differ_once_matched(sea, drawn):
     other = drawn.where(drawn < 0, 5 - drawn).copy()
     other.loc[{"lat": 20, "lon": [10, 130]}] = 5
     ax = sea.r14c.plot(drawn, "difference", other=other.sortby("lat"))
-    centres = [
-        path.vertices[:4].mean(axis=0) for path in ax.collections[-1].get_paths()
-    ]
+    (path,) = ax.collections[-1].get_paths()
+    centres = path.vertices.reshape(-1, 5, 2)[:, :4].mean(axis=1)
     assert_allclose(centres, [[10, 20], [130, 20]])
     assert f"{xoc.match_labels(other, drawn).overlap:.0%}" in ax.get_title()
     with pytest.raises(xoc.InputError, match="needs other="):

@@ -1,6 +1,7 @@
 """The numbers that each kind of plot draws."""
 
 import re
+import sys
 
 import gsw
 import numpy as np
@@ -19,7 +20,8 @@ def dots(ax):
     rows = np.vstack(
         [
             np.c_[
-                np.ma.filled(cloud.get_offsets(), np.nan), cloud.get_facecolors()[:, :3]
+                np.ma.filled(cloud.get_offsets(), np.nan),
+                np.resize(cloud.get_facecolors()[:, :3], (len(cloud.get_offsets()), 3)),
             ]
             for cloud in clouds
             if len(cloud.get_offsets()) and len(cloud.get_facecolors())
@@ -233,3 +235,12 @@ def test_support_is_drawn_at_each_layers_salinity(record, labels, palette):
     np.testing.assert_allclose(
         drawn, np.c_[table.practical_salinity, table.support, colours]
     )
+
+
+def test_dots_that_are_stamped_by_colour_are_the_same_dots(monkeypatch):
+    itp = xoc.samples.staircase(n_profiles=10, n_layers=6)
+    mingled = dots(itp.staircase.plot("true_layer"))
+    monkeypatch.setattr(sys.modules["xocluster.plotting.colours"], "MOST_MINGLED", 9)
+    ax = itp.staircase.plot("true_layer")
+    assert len(ax.collections) > 6
+    assert sorted(dots(ax).tolist()) == sorted(mingled.tolist())

@@ -28,10 +28,11 @@ def grid():
     return xoc.samples.monthly_grid(n_months=3)
 
 
-def test_stored_trees_predict_what_scikit_learn_does():
+@pytest.mark.parametrize("n_outputs", [2, 3, 4])
+def test_stored_trees_predict_what_scikit_learn_does(n_outputs):
     random = np.random.default_rng(0)
     rows = random.normal(size=(12_000, 4)).round(2).astype(np.float32)
-    targets = np.sin(rows[:2000, :3] * 3)
+    targets = np.sin(rows[:2000, :n_outputs] * 3)
     peers = [
         RandomForestRegressor(30, max_depth=16, random_state=seed).fit(
             rows[:2000], targets
@@ -40,7 +41,11 @@ def test_stored_trees_predict_what_scikit_learn_does():
     ]
     arrays = join_trees([tree_arrays(peer) for peer in peers])
     names = ("split", "threshold", "link", "root", "leaf_fraction")
-    mean, variance = predict_folds(build_forest(*map(arrays.get, names)), rows)
+    forest = build_forest(*map(arrays.get, names))
+    mean, variance = predict_folds(forest, rows)
+    for n_rows in (0, 1, 63, 64, 65):  # A row's packet changes none of its bits.
+        few = predict_folds(forest, rows[:n_rows])
+        np.testing.assert_array_equal(few, [mean[:n_rows], variance[:n_rows]])
     theirs = np.array([peer.predict(rows) for peer in peers])
     np.testing.assert_allclose(mean, theirs.mean(axis=0), rtol=0, atol=1e-6)
     np.testing.assert_allclose(variance, theirs.var(axis=0), rtol=0, atol=1e-6)

@@ -75,6 +75,28 @@ def test_wards_tree_is_scipys_and_weights_are_repeats(seed, n_rows, width):
     )
 
 
+@pytest.mark.parametrize("far", [0, 1e3, 1e6])
+@pytest.mark.parametrize("noise", [1e-3, 1])
+def test_wards_screens_hide_no_nearer_partner(noise, far):
+    """Many tiles, and groups so far apart that single precision blurs each one."""
+    random = np.random.default_rng(0)
+    rows = np.sin(random.normal(size=(2500, 3)) @ random.normal(size=(3, 30)))
+    rows += noise * random.normal(size=rows.shape)
+    rows[::2] += far
+    counts = random.choice([1, 2, 9], len(rows), p=[0.9, 0.08, 0.02])
+    heights = hierarchy.ward(rows.repeat(counts, axis=0))[1 - len(rows) :, 2]
+    found = ward_linkage(rows - rows.mean(axis=0), 1.0 * counts)
+    np.testing.assert_allclose(found[:, 2], heights, rtol=1e-6)
+
+
+def test_an_even_chain_is_merged_in_pairs():
+    heights = ward_linkage(np.arange(-511.5, 512)[:, None], np.ones(1024))[:, 2]
+    sizes = 2.0 ** np.arange(10)
+    np.testing.assert_allclose(
+        heights, np.repeat(sizes**1.5, (512 / sizes).astype(int))
+    )
+
+
 def test_ward_on_shapes_is_the_papers_on_correlations(run, ages):
     theirs = hierarchy.linkage(np.sqrt(pdist(rows_of(ages), "correlation")), "ward")
     ours = run.r14c.linkage(normalize="shape", weights=None).linkage.values

@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+# It stops at the first kernel that has to be compiled.
+LATER_PROCESS = """
+from xocluster.kernels import compiling
+def refuse(self, *_):
+    raise SystemExit(self._function.__name__)
+compiling._KernelCache.save_overload = refuse
+from xocluster.demo import DEMOS
+for name, demo in DEMOS.items():
+    getattr(ds := demo.sample(), name).summary(demo.cluster(ds))
+"""
+
+
+def test_after_the_command_no_method_compiles():
+    command = [sys.executable, "-m", "xocluster.compile"]
+    assert subprocess.check_output(command, text=True).count("is compiled") == 5
+    subprocess.run([sys.executable, "-c", LATER_PROCESS], check=True)
