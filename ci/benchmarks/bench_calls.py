@@ -21,10 +21,10 @@ import matplotlib as mpl
 import pandas as pd
 import xarray as xr
 from dask.callbacks import Callback
-from catalogue import FAMILIES
 
 import xocluster as xoc
 
+from catalogue import FAMILIES
 from harness import Measurement, measure, peak_gigabytes, record, timed
 
 # The size of each run of a family, and whether it is chunked. The first warms up.

@@ -54,7 +54,7 @@ def peer(n):
 
 
 def speed():
-    """`calibrate` on IntCal20, mostly with no probabilities. iosacal rereads its curve."""
+    """`calibrate` on IntCal20, which iosacal rereads. One row keeps probabilities."""
     measure(f"xocluster, {N_DATES:,} dates", ours, N_DATES)
     measure("3,000 of them, with probabilities", ours, 3000, True)
     own = measure("xocluster, 500 of them", ours, 500)
