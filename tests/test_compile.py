@@ -5,7 +5,7 @@ import sys
 LATER_PROCESS = """
 from xocluster.kernels import compiling
 def refuse(self, *_):
-    raise SystemExit(self._function.__name__)
+    raise SystemExit(repr(self._writable))
 compiling._KernelCache.save_overload = refuse
 from xocluster.demo import DEMOS
 for name, demo in DEMOS.items():
@@ -13,7 +13,8 @@ for name, demo in DEMOS.items():
 """
 
 
-def test_after_the_command_no_method_compiles():
+def test_after_the_command_no_method_compiles(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     command = [sys.executable, "-m", "xocluster.compile"]
     assert subprocess.check_output(command, text=True).count("is compiled") == 5
     subprocess.run([sys.executable, "-c", LATER_PROCESS], check=True)

@@ -264,3 +264,11 @@ def test_a_chunk_costs_few_tasks_beyond_its_reads_and_results(method, name):
 
     more_tasks, more_chunks = n_tasks(28) - n_tasks(min(ds.sizes[dim] // 2, 7))
     assert more_tasks <= 15 * more_chunks
+
+
+def test_an_array_in_memory_is_cut_only_where_the_lazy_ones_are():
+    sea = xoc.samples.thermocline(n_times=2, resolution=2)
+    labels = sea.otse.cluster()
+    with dask.config.set({"array.chunk-size": "2kB"}):
+        found = sea.chunk(time=1).otse.surfaces(labels).compute()
+    xr.testing.assert_allclose(found, sea.otse.surfaces(labels))

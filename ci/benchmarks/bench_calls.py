@@ -123,13 +123,12 @@ def slowest():
     """Every public call and plot, on synthetic samples of three sizes, on one thread.
 
     The command prints them all, eager and on dask. Here are each family's slowest at
-    the largest size, and any that takes over 15 times as long as on a tenth of that.
-    Times are of the CPU, and memory is what the call adds.
+    the largest size, and any whose time grows over 15-fold from a tenth of that size.
+    Growth is the greater of the eager and the lazy, from 0.1 s or more. Times are
+    eager and of the CPU, and memory is what the call adds.
     """
-    tables, wanted = {}, os.environ.get("FAMILIES", "").split()
+    tables = {}
     for family in FAMILIES:
-        if wanted and family.__name__ not in wanted:
-            continue
         costs = timed(_family_costs, family, repeats=1, threads=1).result
         tables[family.__name__] = costs = costs.dropna(axis=1, how="all")
         shown = [
@@ -147,10 +146,9 @@ def slowest():
             found = Measurement(
                 *costs.loc[name, [("s", "large"), ("GB", "large")]], None
             )
-            note = f"{growth[name]:.0f} times as long as on a tenth"
+            note = f"grows {growth[name]:.0f}-fold"
             record(f"{family.__name__.replace('_', ' ')}: {name}", found, note=note)
-    if not wanted:
-        _require_all(tables)
+    _require_all(tables)
     stops = pd.concat({name: costs.get("stop") for name, costs in tables.items()})[
         "large"
     ]

@@ -67,7 +67,7 @@ def ward():
         "xocluster, whole call, 31,000 cells", ours, 31_000, "ward", threads=1
     )
     measure("fastcluster", peer, 31_000, "ward", against=own, threads=1)
-    measure("xocluster, 124,000 cells", ours, 124_000, "ward", against=own, threads=1)
+    measure("xocluster, 124,000 cells", ours, 124_000, "ward", threads=1)
 
 
 COMPARISONS = [medoids, ward]

@@ -63,44 +63,12 @@ def test_probes_that_meet_a_bad_stretch_refuse_nothing():
     xr.testing.assert_equal(lazy, xoc.resolve(ds, "temperature"))
 
 
-def with_rival(filled=()):
-    """Potential temperature, beside an in-situ one that only some profiles have."""
+@pytest.mark.parametrize(("filled", "source"), [([], "theta"), ([2], "temp")])
+def test_a_rival_counts_if_any_chunk_has_a_value(filled, source):
     temp = np.full(DEPTH.shape, np.nan)
-    temp[list(filled)] = 6
-    values = {
-        "theta": 5 + 0 * DEPTH,
-        "temp": temp,
-        "psal": 35 + 0 * DEPTH,
-        "pres": DEPTH,
-    }
-    return xr.Dataset({name: (("p", "k"), each) for name, each in values.items()})
-
-
-def test_an_empty_rival_is_only_probed_until_the_result_is_computed():
-    ds, read = with_rival(), set()
-
-    def note(block, block_id=None):
-        read.add(block_id[0])
-        return block
-
-    lazy = ds.chunk(p=1)
-    lazy["temp"] = lazy.temp.copy(data=lazy.temp.data.map_blocks(note, meta=DEPTH[:0]))
-    found = xoc.resolve(lazy, "temperature").temperature
-    assert read == set(PROBED)
-    np.testing.assert_array_equal(found, xoc.resolve(ds, "temperature").temperature)
-
-
-def test_a_rival_that_only_seemed_empty_is_refused_when_it_is_met():
-    lazy = with_rival([2]).chunk(p=1)
-    with pytest.raises(xoc.InputError, match="'temp' was passed over"):
-        xoc.resolve(lazy, "temperature").compute()
-    named = xoc.resolve(lazy, "temperature", names={"temperature": "temp"})
-    assert named.temperature.count() == 50
-
-
-def test_chunks_that_are_empty_in_every_rival_show_nothing():
-    ds = with_rival([2])
-    ds.theta[PROBED] = np.nan
+    temp[filled] = 6
+    values = {"theta": 5 + 0 * DEPTH, "temp": temp, "psal": 35 + 0 * DEPTH}
+    ds = xr.Dataset({k: (("p", "k"), v) for k, v in (values | {"pres": DEPTH}).items()})
     eager, lazy = (xoc.resolve(form, "temperature") for form in (ds, ds.chunk(p=1)))
     np.testing.assert_array_equal(lazy.temperature, eager.temperature)
-    assert eager.temperature.source == "temp"
+    assert source in lazy.temperature.source.split()

@@ -92,6 +92,13 @@ def test_a_full_disk_does_not_bring_back_an_older_kernel(define):
     assert define()(1) == 2
 
 
+def test_code_that_was_imported_before_an_upgrade_is_not_kept_as_the_new(define):
+    older = define("x + 100")
+    define()
+    assert older(1) == 101
+    assert define()(1) == 2
+
+
 def refuse(*arguments, **options):
     raise PermissionError
 

@@ -7,7 +7,7 @@ import time
 import dask
 import pytest
 
-from xocluster.kernels.threads import map_in_threads
+from xocluster.kernels.threads import map_in_threads, stop_if_asked
 from xocluster.parallel import run_tasks
 
 RUNNERS = {
@@ -31,6 +31,7 @@ def test_ctrl_c_stops_tasks_that_would_never_end(runner, request):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             while True:
                 time.sleep(0.001)
+                stop_if_asked()
         finally:
             ended.append(item)
 

@@ -5,6 +5,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import xocluster as xoc
 from xocluster.results.models import make_model
+from xocluster.watermass.forest import examples
 from xocluster.watermass.forest.model import SCHEMA
 from xocluster.watermass.forest.training import join_trees, tree_arrays
 from xocluster.watermass.kernels.trees import build_forest, predict_folds
@@ -181,3 +182,11 @@ def test_a_level_and_a_section_are_weighted_too(grid):
     np.testing.assert_allclose(thin.share, wide.share, atol=0.02)
     with pytest.raises(xoc.InputError, match="its 'depth' differs"):
         level.watermass.summary(labels.isel(depth=2))
+
+
+def test_trees_that_grow_a_few_at_a_time_are_the_same(monkeypatch):
+    bottles = xoc.samples.bottles(n_stations=4)
+    whole = bottles.watermass.fit(bottles.true_fraction, trees=5, folds=2)
+    monkeypatch.setattr(examples, "ROWS_BETWEEN_STOPS", 700)
+    in_steps = bottles.watermass.fit(bottles.true_fraction, trees=5, folds=2)
+    xr.testing.assert_identical(in_steps, whole)

@@ -37,7 +37,7 @@ from xocluster.cf.quantities import (
 from xocluster.cf.units import conversion_for, plain_name
 from xocluster.cf.variables import attribute, variables_of
 from xocluster.errors import InputError
-from xocluster.parallel import has_values, is_lazy, is_probed, probes_have_values
+from xocluster.parallel import has_values, is_lazy
 
 SURFACE_NAMES = ("sst", "sss", *of_producers("surface"))
 POSITIONS = ("latitude", "longitude")
@@ -157,8 +157,6 @@ class Finder:
         self.ds = ds
         self.named = checked_names(ds, names)
         self.custom = _custom_candidates(ds, self.named)
-        # Lazy variables that must prove empty when computed: their quantity and rivals.
-        self.presumed_empty: dict[str, tuple[str, set[str]]] = {}
         self._stand_ins = stand_ins(ds)
         self._claims = claims_in(ds)
         self._candidates: dict[str, list[list[str]]] = {}
@@ -181,7 +179,7 @@ class Finder:
             groups = self._by_coordinates(groups)
         for sources in map(self._sources, filter(None, groups)):
             contested = len(sources) > 1 or self._has_measured_relative(quantity)
-            filled = [s for s in sources if self._has_values(quantity, s, contested)]
+            filled = [s for s in sources if self._has_values(s, contested)]
             are_alike = self._agree if quantity in POSITIONS else self._are_copies
             if len(filled) > 1 and are_alike([s[0] for s in filled]):
                 filled = [min(filled, key=lambda s: (self.ds[s[0]].ndim, s))]
@@ -380,28 +378,12 @@ class Finder:
         related |= {"conductivity"} if quantity in SALINITIES else set()
         return any(self.candidates(kind) for kind in related)
 
-    def _has_values(self, quantity: str, source: Source, contested: bool) -> bool:
+    def _has_values(self, source: Source, contested: bool) -> bool:
         """Whether it holds any value. dask input is read only if it has a rival."""
         variables = [self.ds.variables[name] for name in source]
         if not contested and any(is_lazy(variable) for variable in variables):
             return True
-        if is_probed(variables[0]) and self._presume_empty(quantity, source):
-            return False
         return any(has_values(v) and not _is_all_fill(v) for v in variables)
-
-    def _presume_empty(self, quantity: str, source: Source) -> bool:
-        """Do so if it has no value in a few of many chunks, where a rival has some."""
-        rivals = {n for kind in family(quantity) for n in self._all(kind)} - {*source}
-        own, others = ([self.ds.variables[n] for n in ns] for ns in (source, rivals))
-        seems_empty = (
-            quantity not in COORDINATES
-            and all(v.chunksizes == own[0].chunksizes for v in own + others)
-            and not any(map(probes_have_values, own))
-            and any(map(probes_have_values, others))
-        )
-        if seems_empty:
-            self.presumed_empty |= dict.fromkeys(source, (quantity, rivals))
-        return seems_empty
 
     def _sources(self, names: list[str]) -> list[Source]:
         """Pair each variable with the one that completes it."""

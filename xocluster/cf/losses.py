@@ -13,7 +13,7 @@ from xocluster.cf.cleaning import Reading
 from xocluster.cf.conversion import is_fill_value
 from xocluster.cf.quantities import COORDINATES, VERTICALS
 from xocluster.errors import InputError, warn
-from xocluster.parallel import collected, elementwise, is_lazy
+from xocluster.parallel import collected, elementwise, is_lazy, summed
 
 Result = TypeVar("Result", xr.Dataset, xr.Variable)
 
@@ -69,14 +69,8 @@ class Losses:
     @property
     def counts(self) -> xr.Variable:
         """The usable samples, and those lost to each cause; lazy if the codes are."""
-        data, n = self.codes.data, len(self.causes) + 1
-        if not is_lazy(self.codes):
-            return xr.Variable(CAUSE, _count(n, np.asarray(data)).ravel())
-        shape = (*[1] * data.ndim, n)
-        by_block = data.map_blocks(
-            partial(_count, n), new_axis=data.ndim, chunks=shape, dtype=int
-        )
-        return xr.Variable(CAUSE, by_block.sum(tuple(range(data.ndim))))
+        n = len(self.causes) + 1
+        return summed(partial(_count, n), self.codes, sizes={CAUSE: n}, dtype=int)
 
     def tally(self, counts: xr.Variable | None = None) -> Tally:
         """From `counts`, where they were computed along with other work."""
@@ -178,7 +172,7 @@ def _codes(is_data: list[bool], *arrays: np.ndarray) -> np.ndarray:
 def _count(n: int, codes: np.ndarray) -> np.ndarray:
     counts = np.bincount(codes[codes > USABLE], minlength=n)
     counts[USABLE] = np.count_nonzero(codes == USABLE)
-    return counts.reshape((*[1] * codes.ndim, n))
+    return counts
 
 
 def without_faults(

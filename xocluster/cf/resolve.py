@@ -3,11 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from xocluster.cf.cleaning import Reading, joined, only_water, read
@@ -100,10 +98,6 @@ class Resolver:
         attrs = QUANTITIES[quantity].attrs | values.attrs | reading.counts
         attrs["source"] = " ".join(dict.fromkeys(reading.sources))
         attrs["processing"] = "; ".join(dict.fromkeys(reading.notes)) or "none"
-        for name, (kind, rivals) in self.finder.presumed_empty.items():
-            if rivals.intersection(reading.sources):
-                empty = self.layout.place(self.ds.variables[name])
-                values = elementwise(partial(_if_empty, name, kind), values, empty)
         dims = [dim for dim in self.layout.dims if dim in values.dims]
         return xr.Variable(dims, values.transpose(*dims).data, attrs)
 
@@ -365,18 +359,6 @@ def _apply(function: Callable[..., Any], *inputs: Reading, note: str = "") -> Re
             note or f"derived with gsw ({function.__name__})",
         ),
     )
-
-
-def _if_empty(
-    name: str, quantity: str, values: np.ndarray, empty: np.ndarray
-) -> np.ndarray:
-    if not pd.isna(empty).all():
-        raise InputError(
-            f"{name!r} was passed over, since it is empty in the chunks that were "
-            "probed, but it holds values in others. Choose it, with "
-            f"names={ {quantity: name} }, or pass ds.drop_vars({name!r})."
-        )
-    return values
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
@@ -59,19 +58,12 @@ class _KernelCache(NullCache):
     """
 
     def __init__(self, function: Callable) -> None:
-        self._function = function
-
-    @cached_property
-    def _writable(self) -> FunctionCache | None:
-        return self._opened(FunctionCache)
-
-    def _opened(self, kind: type[FunctionCache]) -> FunctionCache | None:
-        with suppress(RuntimeError):  # It has no folder.
-            return kind(self._function)
-        return None
+        # Each notes the source as it is now, which is what would be compiled.
+        self._writable = _opened(FunctionCache, function)
+        self._readable = _opened(_ReadOnlyCache, function)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        for cache in filter(None, [self._writable, self._opened(_ReadOnlyCache)]):
+        for cache in filter(None, [self._writable, self._readable]):
             try:
                 if loaded := cache.load_overload(sig, target_context):
                     return loaded
@@ -88,6 +80,12 @@ class _KernelCache(NullCache):
         except Exception:  # The disk is full, or the index is still damaged.
             # The index is written first, and may now name a file of older code.
             _empty_index(self._writable)
+
+
+def _opened(kind: type[FunctionCache], function: Callable) -> FunctionCache | None:
+    with suppress(RuntimeError):  # It has no folder.
+        return kind(function)
+    return None
 
 
 def _empty_index(cache: FunctionCache) -> None:

@@ -1,15 +1,14 @@
 """Running kernels, which release the GIL, side by side, until Ctrl-C stops them."""
 
-import ctypes
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import Context
 from functools import lru_cache
-from threading import Lock, get_ident
-from typing import Any, TypeVar
+from threading import Event, local
+from typing import TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
@@ -20,43 +19,31 @@ Result = TypeVar("Result")
 
 # Each thread holds working arrays as long as the data, so memory grows with them.
 MAX_THREADS = 8
+_THREAD = local()  # holds the requests to stop of its pool, and of any that began that
 
 
 class InterruptiblePool(ThreadPoolExecutor):
-    """Threads that stop when their ``with`` block ends in an exception.
+    """Threads that are asked to stop when their ``with`` block ends in an exception.
 
-    Python gives Ctrl-C to the main thread alone, so it is passed on to those at work.
+    Ctrl-C reaches only the main thread, so long loops call `stop_if_asked`. Raising it
+    in the others at any moment could leave a file's lock held for good.
     """
 
     def __init__(self, n_threads: int) -> None:
-        super().__init__(n_threads)
-        self._working: set[int] = set()
-        self._guard, self._is_stopped = Lock(), False
+        self._request = Event()
+        requests = [*getattr(_THREAD, "requests", ()), self._request]
+        super().__init__(n_threads, "", setattr, (_THREAD, "requests", requests))
 
-    def submit(self, function: Callable, /, *args: Any, **kwargs: Any) -> Future:
-        """Start ``function(*args, **kwargs)`` when a thread is free."""
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if kind is not None:
+            self._request.set()
+        self.shutdown(cancel_futures=True)
 
-        def work() -> Any:
-            try:
-                with self._guard:
-                    if self._is_stopped:
-                        return None
-                    self._working.add(get_ident())
-                return function(*args, **kwargs)
-            finally:
-                with self._guard:
-                    self._working.discard(get_ident())
 
-        return super().submit(work)
-
-    def __exit__(self, kind: Any, *_: object) -> None:
-        with self._guard:
-            self._is_stopped = kind is not None
-            for thread in self._working if kind is KeyboardInterrupt else ():
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
-                )
-        self.shutdown()
+def stop_if_asked() -> None:
+    """End this thread's task if its result is no longer wanted."""
+    if any(request.is_set() for request in getattr(_THREAD, "requests", ())):
+        raise CancelledError
 
 
 def map_in_threads(

@@ -18,10 +18,10 @@ from xocluster.parallel.lazy import (
     is_lazy,
     is_probed,
     present,
-    probes_have_values,
     reduced,
     shared,
     spread_sample,
+    summed,
     take,
 )
 from xocluster.parallel.streaming import (

@@ -67,7 +67,7 @@ def map_blocks(
     counts = len(boxes), len(items), len(whole), at_once
     of_block = partial(_map_one_block, work, outputs, *counts, lazy)
     results = on_blocks(of_block, [*boxes, *variables], [*items, *whole], object)
-    if not isinstance(results, list):
+    if lazy or any(map(is_lazy, boxes)):
         results = [_part(results, len(items), *each) for each in enumerate(outputs)]
     return [
         xr.Variable((*items, *output.sizes), result)
@@ -128,11 +128,7 @@ def _map_one_block(
 
     results = [np.empty((n_items, *o.sizes.values()), o.dtype) for o in outputs]
     starts = range(0, n_items, at_once)
-    list(
-        map(fill, starts)
-        if is_task
-        else counted(map_in_threads(fill, starts), len(starts))
-    )
+    list(counted((map if is_task else map_in_threads)(fill, starts), len(starts)))
     return [
         r.reshape((*shape, *o.sizes.values()))
         for r, o in zip(results, outputs, strict=True)

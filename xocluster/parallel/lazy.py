@@ -52,7 +52,10 @@ def on_blocks(
         return work(*(variable.values for variable in variables))
     import dask.array
 
-    arrays = (dask.array.asarray(v.data if is_lazy(v) else v.values) for v in variables)
+    # One chunk, so that dask cuts an array only where the lazy ones are cut.
+    arrays = (
+        v.data if is_lazy(v) else dask.array.from_array(v.values, -1) for v in variables
+    )
     return dask.array.blockwise(
         work,
         tuple(range(len(dims))),
@@ -72,6 +75,26 @@ def _broadcast(
         return np.expand_dims(array.transpose(np.argsort(own)), lacking)
 
     return function(*map(laid_out, arrays, axes))
+
+
+def summed(
+    function: Callable[..., np.ndarray],
+    *variables: xr.Variable,
+    sizes: Mapping[str, int],
+    dtype: Any = np.float64,
+) -> xr.Variable:
+    """The sum over the blocks of ``function(*arrays)``, which lies on `sizes`."""
+    dims = [*dict.fromkeys(dim for variable in variables for dim in variable.dims)]
+    sums = on_blocks(function, variables, dims, dtype)
+    if any(map(is_lazy, variables)):
+        axes, shape = tuple(range(len(dims))), (*[1] * len(dims), *sizes.values())
+        added = range(len(dims), len(shape))
+        meta = np.empty((0,) * len(shape), dtype)
+        by_block = sums.map_blocks(
+            np.reshape, shape, new_axis=added, chunks=shape, meta=meta
+        )
+        sums = by_block.sum(axes)
+    return xr.Variable(tuple(sizes), sums)
 
 
 def shared(thing: object, *, lazy: bool) -> xr.Variable:
@@ -246,16 +269,12 @@ def _on_probes(decide: Callable[[np.ndarray], Any], *boxes: np.ndarray) -> np.nd
     return np.array(decide(np.concatenate([box[()] for box in boxes])))
 
 
-def probes_have_values(variable: xr.Variable) -> bool:
-    """Whether anything is not missing in the chunks that `decided` would see."""
-    return any(block.any().compute() for block in _probed_blocks(variable.notnull()))
-
-
 def has_values(variable: xr.Variable) -> bool:
     """Whether anything is not missing. Little is read if much of it is there."""
     if is_lazy(variable):
-        return probes_have_values(variable) or (
-            is_probed(variable) and bool(variable.notnull().any())
+        is_there = variable.notnull()
+        return any(block.any().compute() for block in _probed_blocks(is_there)) or (
+            is_probed(variable) and bool(is_there.any())
         )
     if variable.size <= TAKEN_PER_TASK:
         return not np.all(pd.isna(variable.values))

@@ -9,7 +9,7 @@ import dask
 import dask.threaded
 from dask.system import CPU_COUNT
 
-from xocluster.kernels.threads import InterruptiblePool, serial_blas
+from xocluster.kernels.threads import InterruptiblePool, serial_blas, stop_if_asked
 from xocluster.options import flag
 
 Item = TypeVar("Item")
@@ -55,9 +55,14 @@ def progress_bar(progress: bool | None, label: str) -> Iterator[None]:
 
 
 def counted(items: Iterable[Item], total: int) -> Generator[Item, None, None]:
-    """The items, each counted on the bar unless an outer loop is counting."""
+    """The items, each counted on the bar unless an outer loop is counting.
+
+    In a thread, Ctrl-C ends the loop at the next item.
+    """
     if not (idle := _IDLE_BAR.get([])):
-        yield from items
+        for item in items:
+            stop_if_asked()
+            yield item
         return
     bar = idle.pop()
     bar.total += total

@@ -249,8 +249,8 @@ class Panel:
         for block in self.blocks():
             at = self._corner_points(block)
             around = np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, 1:], at[1:, :-1]], 2)
-            is_whole = ~self.spans_seam(np.ptp(around[..., 0], axis=-1))
-            cells.append(around[is_marked[block] & is_whole])
+            is_torn = self._is_torn(at[..., 0], at[..., 1])
+            cells.append(around[is_marked[block] & ~is_torn])
         # As one path, since Matplotlib makes the pattern anew for each.
         path = Path.make_compound_path_from_polys(np.concatenate(cells))
         style |= {"hatch": "////", "facecolor": "none", "edgecolor": "black", "lw": 0}

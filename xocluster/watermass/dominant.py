@@ -11,13 +11,14 @@ import xarray as xr
 from xocluster.cf import QUANTITIES, Names, Tally, as_text, coordinates_on
 from xocluster.errors import InputError
 from xocluster.geometry import find_stacked_grid, vertical_dim
-from xocluster.parallel import Output, computed, map_blocks, streamed
+from xocluster.parallel import Output, computed, map_blocks, streamed, summed
 from xocluster.results import (
     NOISE,
     NOT_ANALYSED,
     GivenLabels,
     as_dataset,
     cluster_coordinate,
+    described,
     described_as,
     flag_attrs,
     make_labels,
@@ -125,34 +126,37 @@ def summary(dominance: Dominance) -> xr.Dataset:
             fields[name] = variable
     sizes, weighting, space = _cell_sizes(samples)
     labels = streamed(xr.Dataset({"labels": dominance.labels})).variables["labels"]
-    numbers, dims = np.arange(len(masses)), list(samples.sizes)
-    member = labels == xr.Variable("cluster", numbers)
-    weight = member * sizes
-    counts = member.sum(dims).astype(np.int32)
-    share = weight.sum(dims) / weight.sum().where(member.any())
+    numbers, fields = np.arange(len(masses)), dict(sorted(fields.items()))
+    shape = {"field": 1 + len(fields), "sum": 4, "cluster": len(masses)}
+    work = partial(_sums_by_mass, len(masses))
+    sums = {"all": summed(work, labels, sizes, *fields.values(), sizes=shape)}
+    if weighting == "volume":
+        weight = (labels == xr.Variable("cluster", numbers)) * sizes
+        sums["volume"] = weight.sum([dim for dim in samples.sizes if dim in space])
+    sums = computed(sums)
+    (counts, totals, _, _), *of_fields = sums["all"].values
     table: dict[Any, xr.Variable] = {
-        "n_samples": described_as(counts, "samples that it dominates"),
-        "share": described_as(share, "its share"),
+        "n_samples": described(
+            "cluster", counts.astype(np.int32), "samples that it dominates"
+        ),
+        "share": described("cluster", totals / (totals.sum() or np.nan), "its share"),
     }
     if weighting == "volume":
-        volume = weight.sum([dim for dim in dims if dim in space])
-        table["volume"] = described_as(volume, "volume that it dominates", "m3")
-    for name, values in sorted(fields.items()):
-        # From the means of powers, since a second pass would keep every chunk.
-        mean, squares = (
-            xr.DataArray(values**power).weighted(xr.DataArray(weight)).mean(dims)
-            for power in (1, 2)
-        )
+        table["volume"] = described_as(sums["volume"], "volume that it dominates", "m3")
+    n_missing = {}
+    for (name, values), (n_known, total, *powers) in zip(
+        fields.items(), of_fields, strict=True
+    ):
+        n_missing[name] = int(counts.sum() - n_known.sum())
+        mean, squares = powers / np.where(total, total, np.nan)
         attrs = QUANTITIES[name].attrs if name in QUANTITIES else values.attrs
-        table[name] = xr.Variable(mean.dims, mean.data, attrs)
-        table[f"{name}_std"] = described_as(
-            (squares - mean**2).variable.clip(0) ** 0.5,
+        table[name] = xr.Variable("cluster", mean, attrs)
+        table[f"{name}_std"] = described(
+            "cluster",
+            np.sqrt((squares - mean**2).clip(0)),
             f"standard deviation of {values.attrs['long_name']}",
             values.attrs.get("units", "1").replace("degree_C", "K"),
         )
-    gaps = {(name,): ((labels >= 0) & fields[name].isnull()).sum() for name in fields}
-    table = computed(table | gaps)
-    n_missing = {name: int(table.pop((name,))) for name in fields}
     _report(n_missing, int(table["n_samples"].sum()), dominance.passed)
     steps = table["volume"].dims if weighting == "volume" else ()
     carried = coordinates_on(samples.resolver.ds, steps)
@@ -166,6 +170,23 @@ def summary(dominance: Dominance) -> xr.Dataset:
     # `cluster` holds numbers, so a second index aligns two summaries by name. It is
     # not on water_mass, which to_dataframe would then leave out.
     return result.set_xindex("cluster_name")
+
+
+def _sums_by_mass(n_masses: int, *arrays: np.ndarray) -> np.ndarray:
+    """From labels, weights and fields, on (field, sum, mass), with 0 as a first field.
+
+    The sums are of 1, w, wx and wx² where x is known, so one pass gives all.
+    """
+    labels, weights, *fields = np.broadcast_arrays(*arrays)
+    has_mass = (labels >= 0) & (labels < n_masses)
+    masses, weights = labels[has_mass].astype(int), np.nan_to_num(weights[has_mass])
+    sums = []
+    for values in (np.zeros(len(masses)), *(field[has_mass] for field in fields)):
+        is_known = ~np.isnan(values)
+        w, x = weights * is_known, np.where(is_known, values, 0)
+        terms = is_known, w, w * x, w * x * x
+        sums.append([np.bincount(masses, term, n_masses) for term in terms])
+    return np.array(sums, float)
 
 
 def _report(n_missing: dict[str, int], n_labelled: int, labels: GivenLabels) -> None:

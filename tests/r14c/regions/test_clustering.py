@@ -89,7 +89,7 @@ def test_wards_screens_hide_no_nearer_partner(noise, far):
     np.testing.assert_allclose(found[:, 2], heights, rtol=1e-6)
 
 
-def test_an_even_chain_is_merged_in_pairs():
+def test_ties_along_an_even_chain_leave_no_cell_unpaired():
     heights = ward_linkage(np.arange(-511.5, 512)[:, None], np.ones(1024))[:, 2]
     sizes = 2.0 ** np.arange(10)
     np.testing.assert_allclose(

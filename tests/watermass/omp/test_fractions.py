@@ -258,6 +258,20 @@ def test_unperturbed_draws_all_give_the_optimum(bottles, optima, case):
     assert_allclose(found.fraction_std, 0 * optima[case]["fraction"], atol=1e-9)
 
 
+@pytest.mark.parametrize("tie_break", [1e-6, 1e-12])
+@pytest.mark.parametrize("n_tracers", [2, 6])
+def test_draws_do_not_depend_on_where_their_search_begins(
+    bottles, n_tracers, tie_break
+):
+    """With a list of mixtures, each draw is solved from nothing."""
+    table = TABLE.iloc[:, :n_tracers]
+    options = {"end_members": table, "tie_break": tie_break, "draws": 9}
+    options["spread"] = {"potential_temperature": 0.5}
+    guessed = bottles.watermass.uncertainty(**options)
+    plain = bottles.watermass.uncertainty(**options, mixtures=[list(table.index)])
+    xr.testing.assert_allclose(guessed, plain, atol=1e-6)
+
+
 PAIR = pd.DataFrame(
     {
         "theta": [12.0, 2.0],

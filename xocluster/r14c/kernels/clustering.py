@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from xocluster.kernels.compiling import ZERO, kernel, lean_kernel
+from xocluster.kernels.threads import stop_if_asked
 
 BLOCK_VALUES = 1_000_000  # distances that are held at once
 LOST_VARIANCE = 1e-4  # the share that shortening the rows may lose
@@ -233,6 +234,7 @@ def _improved(
     """Swap medoids for central rows or for `others`, while that lowers the loss."""
     k = len(medoids)
     for _ in range(MAX_ROUNDS + k):
+        stop_if_asked()
         nearest, first, second = two_nearest(rows, rows[medoids])
         if len(empty := np.flatnonzero(np.bincount(nearest, minlength=k) == 0)):
             medoids[empty[0]] = np.argmax(weights * first)

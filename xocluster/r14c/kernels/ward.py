@@ -109,7 +109,8 @@ def _merge_pairs(clusters: _Clusters, axes: np.ndarray) -> np.ndarray:
     centres[a] += (centres[b] - centres[a]) * (sizes[b] / total)[:, None]
     coarse[a], leading[a], least_norms[a] = _screened(centres[a], axes)
     sizes[a], sizes[b] = total, 0
-    nearest[np.isin(nearest, [a, b])] = nearest[a] = -1
+    nearest[np.isin(nearest, [a, b])] = -1
+    nearest[a] = -1
     return np.column_stack([members[a], members[b], np.sqrt(2 * costs[a])])
 
 

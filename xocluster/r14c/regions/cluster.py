@@ -230,7 +230,7 @@ def _best_partition(
     features: FeatureRows, options: Options, judge: Judge
 ) -> tuple[Partition, str]:
     """The partition, and the rule that gave its count; fewer if too few rows differ."""
-    # Past this, no count is lowered and no rows count as repeated.
+    # More than this would lower no count, and are too many for a box model.
     enough = max(options.n_clusters or 0, plain.MOST_PLAIN + 1, MOST_COUNTED)
     rows, n_distinct = features.rows, _n_distinct(features.rows, enough)
 

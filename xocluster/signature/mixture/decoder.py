@@ -132,9 +132,8 @@ def _refined(
         moved = paths[going] + np.tensordot(trial[going], directions, (1, 2))
         offsets = n_points * np.arange(len(going) + 1)
         terms = signatures(moved.reshape(-1, width), offsets, order)
-        misfit = (np.hstack([moved[:, -1, 1:], terms]) - targets[going]) / tolerances[
-            going
-        ]
+        found = np.hstack([moved[:, -1, 1:], terms])
+        misfit = (found - targets[going]) / tolerances[going]
         cost = np.sum(misfit**2, axis=1) + np.sum(trial[going] ** 2, axis=1)
         is_settled = abs(least[going] - cost) < LEAST_GAIN * (1 + cost)
         is_better = ~is_settled & (cost < least[going])

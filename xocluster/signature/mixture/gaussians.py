@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xocluster.errors import InputError
+from xocluster.kernels.threads import stop_if_asked
 
 LEAST_LOG = -300.0  # of a probability; smaller numbers are slow to work with
 TOLERANCE = 1e-4  # the gain in a row's log-likelihood at which EM stops
@@ -113,6 +114,7 @@ def converged(
     """The mixture that EM leads to, and the rows' mean log-likelihood under it."""
     before = -np.inf
     for _ in range(MOST_STEPS):
+        stop_if_asked()
         try:
             shares, likelihoods = mixture.posteriors(rows)
         except np.linalg.LinAlgError as error:

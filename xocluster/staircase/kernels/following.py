@@ -46,6 +46,7 @@ def follow(
     """
     layer, shifts = np.full(len(steps), NONE), np.zeros(len(steps))
     changes, shared = np.zeros((len(steps), N_FOLLOWED)), np.zeros(N_FOLLOWED)
+    # `known` becomes the start of this, and new layers are added after it.
     grown, drift = np.empty(len(known) + len(steps), np.int64), 0.0
     for n in range(len(known)):
         grown[n] = known[n]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xocluster.kernels.compiling import kernel
-from xocluster.kernels.threads import map_in_threads
+from xocluster.kernels.threads import map_in_threads, stop_if_asked
 from xocluster.kernels.union_find import find_root
 from xocluster.staircase.kernels.neighbours import (
     MAX_DEPTH,
@@ -33,6 +33,7 @@ def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
     cores, n_nodes = np.empty((len(ranks), len(tree.x))), len(tree.start)
 
     def fill(task: tuple[int, int]) -> None:
+        stop_if_asked()
         row, first = task
         last = min(first + LEAVES_PER_TASK, n_nodes)
         fill_squared_cores(tree, int(ranks[row]), first, last, cores[row])
@@ -158,6 +159,7 @@ def spanning_tree(tree: Tree, core: np.ndarray) -> Edges:
     floor = core.copy()  # no edge out of a point's component is lighter
     n_edges = 0
     while n_edges < n_points - 1:
+        stop_if_asked()
         best.weight[:] = np.inf
         _mark_nodes(tree, fragments)
         _find_lightest_exits(tree, fragments, floor, best)

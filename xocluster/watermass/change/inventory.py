@@ -45,6 +45,7 @@ def inventory(
         whole=[level, "source"],
         at_once=VALUES_AT_ONCE // (sizes[level] * n_masses) + 1,
     )
+    thickness = thickness.transpose(*fraction.dims, ..., missing_dims="ignore")
     table = {"thickness": described_as(thickness, "thickness of the water mass", "m")}
     if grid.has_areas:
         volume = (thickness * grid.areas).sum(grid.dims, min_count=1)
@@ -60,10 +61,8 @@ def inventory(
         return result
     result = collected(result.assign(_counts=counts.sum(counts.dims[:-1])))
     n_counted, *n_lost = result.variables["_counts"].values.tolist()
-    result, by_cause = (
-        result.drop_vars("_counts"),
-        dict(zip(CAUSES, n_lost, strict=True)),
-    )
+    by_cause = dict(zip(CAUSES, n_lost, strict=True))
+    result = result.drop_vars("_counts")
     Tally(n_counted, by_cause).report(what="cells")
     if grid.has_areas and sum(by_cause.values()) <= MOST_LEFT_OUT * n_counted:
         _warn_if_it_matters(result, max(by_cause, key=by_cause.__getitem__))

@@ -6,12 +6,15 @@ import numpy as np
 import xarray as xr
 
 from xocluster.cf import Names, without_faults
+from xocluster.kernels.threads import stop_if_asked
 from xocluster.parallel import require_memory
 from xocluster.results import aligned
 from xocluster.watermass.by_name import GivenFractions
 from xocluster.watermass.features import SampleGroups, Samples
 from xocluster.watermass.forest.model import feature_rows
 from xocluster.watermass.options import Options
+
+ROWS_BETWEEN_STOPS = 80_000  # rows times trees, which take a third of a second to grow
 
 
 class Examples(NamedTuple):
@@ -78,13 +81,16 @@ def grow_forest(
     from sklearn.ensemble import RandomForestRegressor
 
     forest = RandomForestRegressor(
-        options.trees, max_depth=options.max_depth, random_state=seed
+        max_depth=options.max_depth, random_state=seed, warm_start=True
     )
-    targets = examples.fractions[~left_out]
-    return forest.fit(
-        examples.features[~left_out],
-        targets[:, 0] if targets.shape[1] == 1 else targets,
-    )
+    features, targets = examples.features[~left_out], examples.fractions[~left_out]
+    targets = targets[:, 0] if targets.shape[1] == 1 else targets
+    # The trees are the same as if grown at once, but Ctrl-C can come between them.
+    step = ROWS_BETWEEN_STOPS // len(features) + 1
+    for n_trees in (*range(step, options.trees, step), options.trees):
+        stop_if_asked()
+        forest.set_params(n_estimators=n_trees).fit(features, targets)
+    return forest
 
 
 def predicted(forest: Any, features: np.ndarray) -> np.ndarray:

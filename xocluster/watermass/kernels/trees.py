@@ -2,12 +2,14 @@
 
 Similar rows take nearly the same way down a tree. So they go down in packets, with a
 bit for each row, and each node is visited once for all that reach it. The search has
-no branch on the data, which lets the processor fetch many nodes at once.
+no branch on the data, which lets the processor fetch many nodes at once. Its indices
+are unsigned, which spares numba's test for negative ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from xocluster.kernels.compiling import kernel, lean_kernel
 
@@ -19,7 +21,6 @@ VISIT = np.dtype([("rows", "u8"), ("node", "u4"), ("tree", "u4")])
 # Times this de Bruijn sequence, each single bit has its own top six bits.
 DE_BRUIJN = 0x03F79D71B4CB0A89
 BIT_NUMBERS = np.argsort([(DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(PACKET)])
-word = np.uint64  # Unsigned indices also spare numba's test for negative ones.
 
 
 class Forest(NamedTuple):
@@ -127,38 +128,38 @@ def _descend(nodes: np.ndarray, roots: np.ndarray, n_rows: int, room: _Room) -> 
     columns, leaves = room.columns, room.leaves
     here, below, ended = room.visits[0], room.visits[1], room.visits[2]
     for tree in range(len(roots)):
-        _note(here[tree], ~word(0) >> word(PACKET - n_rows), roots[tree], tree)
-    n_here, n_ended = word(len(roots)), word(0)
+        _note(here[tree], ~uint64(0) >> uint64(PACKET - n_rows), roots[tree], tree)
+    n_here, n_ended = uint64(len(roots)), uint64(0)
     while n_here:
-        n_below = word(0)
+        n_below = uint64(0)
         for n in range(n_here):
             visit = here[n]
             rows, at, tree = visit.rows, visit.node, visit.tree
             node = nodes[at]
             is_leaf, link, threshold = node.feature == LEAF, node.link, node.threshold
-            feature, greater = word(max(node.feature, 0)), word(0)
+            feature, greater = uint64(max(node.feature, 0)), uint64(0)
             for row in range(columns.shape[1]):
-                greater |= word(columns[feature, row] > threshold) << word(row)
+                greater |= uint64(columns[feature, row] > threshold) << uint64(row)
             # Each visit is written, and is kept only if the count moves past it.
             _note(ended[n_ended], rows, link, tree)
-            n_ended += word(is_leaf)
-            rows &= word(is_leaf) - word(1)
+            n_ended += uint64(is_leaf)
+            rows &= uint64(is_leaf) - uint64(1)
             right = rows & greater
             _note(below[n_below], rows ^ right, at + 1, tree)
-            n_below += word(rows != right)
+            n_below += uint64(rows != right)
             _note(below[n_below], right, link, tree)
-            n_below += word(right != 0)
+            n_below += uint64(right != 0)
         here, below, n_here = below, here, n_below
     for n in range(n_ended):
         rows, leaf, tree = ended[n].rows, ended[n].node, ended[n].tree
         while rows:
-            others = rows & (rows - word(1))
-            row = BIT_NUMBERS[(rows ^ others) * word(DE_BRUIJN) >> word(58)]
-            leaves[word(row), tree], rows = leaf, others
+            others = rows & (rows - uint64(1))
+            row = BIT_NUMBERS[(rows ^ others) * uint64(DE_BRUIJN) >> uint64(58)]
+            leaves[uint64(row), tree], rows = leaf, others
 
 
 @lean_kernel
-def _note(visit: np.record, rows: np.uint64, node: int, tree: int) -> None:
+def _note(visit: np.record, rows: uint64, node: int, tree: int) -> None:
     visit.rows, visit.node, visit.tree = rows, node, tree
 
 
@@ -168,13 +169,10 @@ def _add_leaves(values: np.ndarray, fold: int, n_rows: int, room: _Room) -> None
     last = values.shape[1] - 1
     for i in range(n_rows):
         for k in range(0, last + 1, SIDE_BY_SIDE):
-            a, b, c = word(k), word(min(k + 1, last)), word(min(k + 2, last))
+            a, b, c = uint64(k), uint64(min(k + 1, last)), uint64(min(k + 2, last))
             x = y = z = np.float32(0)
             for tree in range(room.leaves.shape[1]):
                 leaf = room.leaves[i, tree]
                 x, y, z = x + values[leaf, a], y + values[leaf, b], z + values[leaf, c]
-            room.sums[i, a, fold], room.sums[i, b, fold], room.sums[i, c, fold] = (
-                x,
-                y,
-                z,
-            )
+            sums = room.sums[i, :, fold]
+            sums[a], sums[b], sums[c] = x, y, z

@@ -25,6 +25,9 @@ PULL = 1e-7  # towards one end of a fraction's range; too weak to spoil the fit
 LEAST_RANGE = 1e-4
 # Those limits suit this greatest weight on a tracer's spread. Others are scaled to it.
 USUAL_WEIGHT = 24.0
+# Below this share of that weight squared, rounding can beat the tie-break, and the
+# answer would depend on where the search began.
+FIRM_TIE_BREAK = 1e-9
 # Terms that move one tracer alone are held back by this share of their own effect.
 RESTRAINT = 1e-4
 # What `_doubt` can say of a solution.
@@ -36,6 +39,7 @@ SCALE = 0
 BALANCE = 1
 TIE_BREAK = 2
 N_CONES = 3
+MAY_GUESS = 4
 
 
 class Workspace(NamedTuple):
@@ -220,7 +224,7 @@ def solve_samples(problem: Problem, inputs: Inputs, with_bounds: bool) -> Answer
         np.empty(n_rows, dtype=bool),
         np.full((n_rows * with_bounds, 2, mass.max() + 1), np.nan),
     )
-    shapes = (n_tracers, 4, (n_tracers, n), (n, n), (n, n))
+    shapes = (n_tracers, 5, (n_tracers, n), (n, n), (n, n))
     arrays = [*map(np.empty, shapes), mass, 1.0 * (mass >= 0), *np.ones((4, n))]
     _solve_samples(problem, inputs, workspace(n), _Scratch(*arrays), answers)
     return answers
@@ -250,7 +254,7 @@ def _solve_samples(
         for i in range(n_types, n if is_restrained else 0):
             w.gram[i, i] *= 1 + RESTRAINT
         for i in range(n):
-            s.optimum[i] = inputs.guesses[row, i] if len(inputs.guesses) else 0.0
+            s.optimum[i] = inputs.guesses[row, i] if s.settings[MAY_GUESS] else 0.0
         is_apart = _optimum(problem, w, s, s.optimum)
         total = _total(s, s.optimum)
         for i in range(n):
@@ -307,6 +311,8 @@ def _weigh(problem: Problem, inputs: Inputs, row: int, s: _Scratch) -> None:
     scale = greatest / USUAL_WEIGHT if problem.is_scaled and greatest else 1.0
     s.settings[SCALE], s.settings[BALANCE] = scale, problem.mass_weight / scale
     s.settings[TIE_BREAK] = problem.tie_break / max(scale, 1.0) ** 2
+    is_firm = s.settings[TIE_BREAK] > FIRM_TIE_BREAK * (greatest / scale) ** 2
+    s.settings[MAY_GUESS] = is_firm and len(inputs.guesses) > 0
     for k in range(len(s.weights)):
         s.weights[k] /= scale
         for i in range(n_types):

@@ -11,6 +11,7 @@ import xarray as xr
 
 from xocluster.cf import Names
 from xocluster.errors import InputError, warn
+from xocluster.kernels.threads import stop_if_asked
 from xocluster.parallel import checked, is_lazy
 from xocluster.results import (
     aligned,
@@ -368,6 +369,7 @@ def _spread(
     mean: Any = 0.0
     squares: Any = 0.0
     for count, fraction in enumerate(drawn, 1):  # Welford's running variance
+        stop_if_asked()
         before = fraction - mean
         mean = mean + before / count
         squares = squares + before * (fraction - mean)

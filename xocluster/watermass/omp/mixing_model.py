@@ -243,8 +243,7 @@ def perturbed_fractions(
     """The fractions under each of the `draws`, which are `mixing` perturbed."""
     from xocluster.watermass.kernels.unmixing import solve_samples
 
-    # Where the optimum is unique, a search from the unperturbed one finds it sooner.
-    if mixing.mixtures or not mixing.tie_break:
+    if mixing.mixtures:  # Their misfits are needed, to choose among them.
         yield from (optimum(draw, observed, incomplete).fraction for draw in draws)
         return
     sets, inputs, is_usable = _inputs(mixing, observed, incomplete)
@@ -257,6 +256,7 @@ def perturbed_fractions(
         return solve_samples(problem, posed, with_bounds=False).unknowns
 
     n_types, members = len(mixing.order), mixing.end_members
+    # A search from the unperturbed optimum ends sooner.
     parts, terms = np.split(unknowns(mixing, inputs.guesses), [n_types], axis=1)
     for draw in draws:
         guesses = np.hstack([parts[:, np.argsort(mixing.order)[draw.order]], terms])
