@@ -258,6 +258,7 @@ def test_unperturbed_draws_all_give_the_optimum(bottles, optima, case):
     assert_allclose(found.fraction_std, 0 * optima[case]["fraction"], atol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:2 tracers cannot tell")
 @pytest.mark.parametrize("tie_break", [1e-6, 1e-12])
 @pytest.mark.parametrize("n_tracers", [2, 6])
 def test_draws_do_not_depend_on_where_their_search_begins(
