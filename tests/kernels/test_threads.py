@@ -1,5 +1,6 @@
 """Ctrl-C ends the work of every thread."""
 
+import queue
 import signal
 import threading
 import time
@@ -22,7 +23,7 @@ def test_ctrl_c_stops_tasks_that_would_never_end(runner, request):
     # A shell starts a job in the background with Ctrl-C ignored.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    started, ended, both = [], [], threading.Barrier(2)
+    started, ended, both = [], queue.Queue(), threading.Barrier(2)
 
     def endless(item):
         started.append(item)
@@ -33,12 +34,11 @@ def test_ctrl_c_stops_tasks_that_would_never_end(runner, request):
                 time.sleep(0.001)
                 stop_if_asked()
         finally:
-            ended.append(item)
+            ended.put(item)
 
     with dask.config.set(num_workers=2), pytest.raises(KeyboardInterrupt):
         RUNNERS[runner](endless, range(9))
-    assert len(started) == 2
-    assert sorted(ended) == sorted(started)
+    assert {ended.get(), ended.get()} == set(started)
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

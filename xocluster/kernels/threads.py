@@ -37,7 +37,8 @@ class InterruptiblePool(ThreadPoolExecutor):
     def __exit__(self, kind: type | None, *_: object) -> None:
         if kind is not None:
             self._request.set()
-        self.shutdown(cancel_futures=True)
+        # A thread that is compiling cannot stop, and Ctrl-C must not wait for it.
+        self.shutdown(wait=kind is not KeyboardInterrupt, cancel_futures=True)
 
 
 def stop_if_asked() -> None:
