@@ -9,6 +9,7 @@ import xarray as xr
 
 from xocluster.cf import coordinates_on
 from xocluster.errors import InputError
+from xocluster.kernels.threads import serial_blas
 from xocluster.parallel import Output, counted, map_blocks, require_memory
 from xocluster.results import as_dataset, described, parameters_of
 from xocluster.signature.mixture.decoder import first_guess, fitted_profiles
@@ -30,9 +31,15 @@ def reconstruct(model: Model, features: xr.DataArray | None) -> xr.Dataset:
     n_quantities, n_levels = len(model.options.quantities), len(model.options.pressures)
     output = Output({"quantity": n_quantities, "level": n_levels})
     rows = features.variable
-    (values,) = map_blocks(
-        decode, [rows], rows.sizes, [output], whole=["feature"], at_once=ROWS_AT_ONCE
-    )
+    with serial_blas():
+        (values,) = map_blocks(
+            decode,
+            [rows],
+            rows.sizes,
+            [output],
+            whole=["feature"],
+            at_once=ROWS_AT_ONCE,
+        )
     coords = coordinates_on(features, values.dims[:-2])
     return _as_profiles(model, values, coords, "Reconstructed profiles")
 
