@@ -13,8 +13,8 @@ for name, demo in DEMOS.items():
 """
 
 
-def test_after_the_command_no_method_compiles(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+def test_after_the_command_no_method_compiles():
+    """It shares the tests' cache. The benchmark `calls.compiling` starts from none."""
     command = [sys.executable, "-m", "xocluster.compile"]
     assert subprocess.check_output(command, text=True).count("is compiled") == 5
     subprocess.run([sys.executable, "-c", LATER_PROCESS], check=True)

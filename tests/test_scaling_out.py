@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, get_task_stream
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import xocluster as xoc
-from xocluster.parallel import run_tasks
+from xocluster.parallel import elementwise, run_tasks
 
 from helpers import in_blocks_of, kill_worker_once, no_computing, serve
 from methods import METHODS, forest, mixture
@@ -272,3 +272,8 @@ def test_an_array_in_memory_is_cut_only_where_the_lazy_ones_are():
     with dask.config.set({"array.chunk-size": "2kB"}):
         found = sea.chunk(time=1).otse.surfaces(labels).compute()
     xr.testing.assert_allclose(found, sea.otse.surfaces(labels))
+
+
+def test_a_variable_of_one_sample_is_not_stretched_over_several():
+    with pytest.raises(ValueError, match="differ in length"):
+        elementwise(np.add, xr.Variable("x", [1.0]), xr.Variable("x", [1.0, 2.0]))

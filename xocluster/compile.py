@@ -1,7 +1,7 @@
 """``python -m xocluster.compile``: compile the kernels now, for all later processes.
 
 A kernel is compiled for the types that it is called with, so this makes small calls
-that between them reach every one.
+that between them reach each in its usual forms.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def signature() -> None:
 
 
 def otse() -> None:
-    """Each stencil, and the measures."""
+    """Each stencil, the measures, and scattered profiles."""
     sea = xoc.samples.thermocline(n_times=2, resolution=2)
     for on in (sea.chunk(time=1).otse, sea.otse):  # Their arrays are laid out apart.
         labels = on.cluster().compute()
@@ -56,6 +56,7 @@ def otse() -> None:
     on.thermocline()
     on.thermocline(method="sigmoid")
     on.mixed_layer()
+    xoc.samples.profiles(n_profiles=200).otse.cluster(scales=(2000, 10))
 
 
 def r14c() -> None:

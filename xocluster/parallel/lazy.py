@@ -46,6 +46,9 @@ def on_blocks(
     it is a scalar. dask makes one task of a chain of these, as it cannot with those of
     ``xarray.apply_ufunc``.
     """
+    lengths = {pair for v in variables for pair in zip(v.dims, v.shape, strict=True)}
+    if len(lengths) > len(dict(lengths)):  # NumPy would stretch a length of 1.
+        raise ValueError(f"The variables differ in length: {lengths}.")
     axes = [tuple(map(dims.index, variable.dims)) for variable in variables]
     work = partial(_broadcast, function, axes, len(dims))
     if not any(map(is_lazy, variables)):
