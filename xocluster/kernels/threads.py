@@ -51,10 +51,12 @@ def map_in_threads(
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """Yield ``function(item)`` in order. dask's ``num_workers`` sets the threads."""
-    if min(_n_threads(), len(items)) < 2:
-        # A thread would have an empty context too.
-        return (Context().run(function, item) for item in items)
-    return stream_in_threads(function, items, ahead=8)
+    if min(_n_threads(), len(items)) > 1:
+        yield from stream_in_threads(function, items, ahead=8)
+        return
+    for item in items:
+        stop_if_asked()
+        yield Context().run(function, item)  # A thread would have an empty one too.
 
 
 def stream_in_threads(
@@ -64,6 +66,7 @@ def stream_in_threads(
     started: deque[Future[Result]] = deque()
     with InterruptiblePool(_n_threads()) as pool:
         for item in items:
+            stop_if_asked()
             started.append(pool.submit(function, item))
             if len(started) > ahead * _n_threads():
                 yield started.popleft().result()

@@ -90,6 +90,7 @@ def follow(
 
 @lean_kernel
 def _holds(layers: np.ndarray, layer: int) -> bool:
+    """A loop, since NumPy's ``any`` takes longer to compile."""
     n_same = 0
     for each in layers:
         n_same += each == layer

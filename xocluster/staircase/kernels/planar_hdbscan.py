@@ -33,7 +33,6 @@ def squared_cores(tree: Tree, ranks: Sequence[int]) -> np.ndarray:
     cores, n_nodes = np.empty((len(ranks), len(tree.x))), len(tree.start)
 
     def fill(task: tuple[int, int]) -> None:
-        stop_if_asked()
         row, first = task
         last = min(first + LEAVES_PER_TASK, n_nodes)
         fill_squared_cores(tree, int(ranks[row]), first, last, cores[row])
